@@ -1,0 +1,115 @@
+/* The loop: one for each Lua state, held in its registry.
+ *
+ * Every C function that tide gives to Lua has the same first upvalues: the loop and the two tables
+ * of slots. So any helper can reach them without a look-up. */
+#ifndef TIDE_LOOP_H
+#define TIDE_LOOP_H
+
+#include <stdatomic.h>
+#include <uv.h>
+
+#include "core/slots.h"
+#include "core/task.h"
+
+#define LOOP_UPVALUE lua_upvalueindex(1)
+#define NEAR_SLOTS lua_upvalueindex(2)
+#define FAR_SLOTS lua_upvalueindex(3)
+/* A closure's own upvalues, counted from 1. */
+#define OWN_UPVALUE(n) lua_upvalueindex(LOOP_UPVALUES + (n))
+
+enum { LOOP_UPVALUES = 3 };
+
+typedef struct Mailbox Mailbox;
+typedef struct EmitFrame EmitFrame;
+
+typedef enum Phase { PHASE_START, PHASE_TIMERS, PHASE_IO, PHASE_IMMEDIATES } Phase;
+
+typedef struct CallbackPool {
+  struct CallbackBlock *blocks;
+  Link *first_free;
+  size_t free_count;
+} CallbackPool;
+
+typedef struct Stats {
+  lua_Integer turns, callbacks;
+  double idle, busy, longest;
+  double mark; /* when the time up to now was last accounted for */
+} Stats;
+
+struct Loop {
+  /* Who is running. */
+  Task *current;     /* `&top` outside the loop, NULL in the driver between jobs */
+  lua_State *thread; /* the coroutine from which `current` can be suspended */
+  Task *direct;      /* the task that the microtask queue itself is running, if any */
+  EmitFrame *emits;
+  int depth; /* tasks started within one another */
+  bool closed;
+  atomic_bool interrupted; /* set by the handler of Ctrl-C */
+  atomic_bool driving;
+
+  /* What is to run. The driver keeps its place here, so a top-level wait can leave and come back.
+   */
+  Link ticks, microtasks, rejections, immediates, posted;
+  Link due; /* what is left of the I/O or immediates phase */
+  Alarms alarms;
+  Phase phase;
+  double phase_time;
+  bool in_microtasks;
+  size_t holds;      /* how many things keep the loop alive */
+  size_t on_threads; /* how many of those are operations on other threads */
+
+  /* What exists. */
+  Slots slots;
+  CallbackPool callbacks;
+  Task top; /* stands for the code outside any task; its node is the root of the tree */
+  Task *main;
+  Link *idle_tasks;
+  uint32_t idle_task_count;
+  Link ops, loose_ops, resources, services;
+
+  bool failing;         /* SLOT_FAILURE holds an error that `run` has yet to raise */
+  bool failure_escaped; /* a top-level wait raised it with no pcall to catch it */
+  lua_Integer failed_at_turn;
+  bool records_sites; /* note the line that makes each piece of work */
+  bool takes_interrupts, watches_interrupts;
+  char *own_source; /* how the source names of tide's Lua modules begin */
+  Stats stats;
+
+  uv_loop_t uv; /* no handle on it is ever unreferenced: `holds` decides when the loop ends */
+  uv_timer_t poll_limit;
+  uv_async_t wake_up;
+  Mailbox *mailbox;
+};
+
+/* Makes the loop, and leaves on the stack the upvalues of a tide function. */
+Loop *loop_open(lua_State *L);
+/* Raises the error that a call gets from a finalizer that runs after the loop's own. */
+_Noreturn void loop_raise_closed(lua_State *L);
+
+/* For finalizers, which must bear a loop that is `closed`. By then it has closed every resource. */
+static inline Loop *loop_of_finalizer(lua_State *L) {
+  return lua_touserdata(L, LOOP_UPVALUE);
+}
+
+static inline Loop *loop_of(lua_State *L) {
+  Loop *loop = loop_of_finalizer(L);
+  if (loop->closed) loop_raise_closed(L);
+  return loop;
+}
+
+/* Pushes a tide function. It pops `own` values, which become OWN_UPVALUE(1) and on. */
+void loop_push_function(lua_State *L, lua_CFunction function, int own);
+/* Adds tide functions to the table on top of the stack. */
+void loop_set_functions(lua_State *L, const luaL_Reg *functions);
+
+/* Queues a job for the next I/O phase. Touches no Lua, so a library's callback may call it.
+ * `list_remove(&job->link)` takes it back. */
+static inline void loop_post(Loop *loop, Job *job) {
+  list_append(&loop->posted, &job->link);
+}
+
+/* `calloc` and `realloc` that raise when memory is short. */
+void *loop_allocate(lua_State *L, size_t size);
+void *loop_reallocate(lua_State *L, void *block, size_t size);
+
+#endif

@@ -1,0 +1,60 @@
+/* Waiting, written once: for a task or the top level, and with or without cancellation. */
+#ifndef TIDE_WAIT_H
+#define TIDE_WAIT_H
+
+#include "core/loop.h"
+
+struct WaitKind {
+  const char *name;
+  /* Lets go of what the task waits for. Returns false if it has to go on waiting. */
+  bool (*abort)(lua_State *L, Loop *loop, Task *task);
+  /* Pushes the results and returns how many, or raises. The stack is as `wait_suspend` found it. */
+  int (*finish)(lua_State *L, Loop *loop, Task *task);
+  bool is_clean_up; /* a failing loop lets the top level have this result */
+};
+
+/* Whether a waiting call from `L` would be allowed, rather than raise ENOWAIT. */
+bool wait_is_possible(lua_State *L, const Loop *loop);
+/* Begins a waiting call: returns the calling task, or raises ENOWAIT. */
+Task *wait_caller(lua_State *L, Loop *loop);
+
+static inline bool task_is_cancelled(const Task *task) {
+  return task->inner->cancelled;
+}
+
+/* The three ways to end a waiting call: use each as `return wait_...(...)`. */
+
+/* For a cancelled caller, before anything is started: raises after a turn of the loop. */
+int wait_refuse(lua_State *L, Loop *loop, Task *task);
+/* For a result that needs no waiting: returns the top `count` values, a microtask later. This and
+ * `wait_refuse` let a buffered read follow the rules with no operation:
+ *
+ *   Task *task = wait_caller(L, loop);
+ *   if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
+ *   return wait_return(L, loop, task, push_buffered_line(L, stream)); */
+int wait_return(lua_State *L, Loop *loop, Task *task, int count);
+/* Suspends the caller until `wait_wake`, which may have been called already. */
+int wait_suspend(lua_State *L, Loop *loop, Task *task, const WaitKind *kind);
+
+/* Queues a waiting task's next step as a microtask. Touches no Lua. */
+void wait_wake(Loop *loop, Task *task);
+/* Stops the wait of a task, unless its result has arrived, so that it raises ECANCELED. */
+void wait_cancel(lua_State *L, Loop *loop, Task *task);
+/* The same, but it raises the error on top of the stack. Returns false if it cannot be stopped. */
+bool wait_fail(lua_State *L, Loop *loop, Task *task);
+/* Takes a task out of whatever it waits in, for good. */
+void wait_drop(lua_State *L, Loop *loop, Task *task);
+
+/* Yields `L` to whoever resumed it on the loop's behalf; `next` runs once the task is resumed. */
+int wait_yield(lua_State *L, lua_KFunction next);
+/* The first step of such a `next`: false if a script resumed the coroutine itself. That is
+ * reported, and `next` must yield again. */
+bool wait_resumed_by_loop(lua_State *L, Loop *loop, lua_KContext context);
+
+/* Whether going on at once gives the same order as a step through the microtask queue. */
+static inline bool wait_may_skip_step(Loop *loop, const Task *task) {
+  return loop->direct == task && list_is_empty(&loop->microtasks) &&
+         !atomic_load_explicit(&loop->interrupted, memory_order_relaxed);
+}
+
+#endif
