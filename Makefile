@@ -18,11 +18,12 @@ BUSTED ?= $(shell command -v busted)
 PKG_CONFIG ?= pkg-config
 LUA_PKG ?= lua5.4
 
-# These stay unexpanded until a recipe needs them: pkg-config may not be installed yet.
-LUA_CFLAGS ?= $(shell $(PKG_CONFIG) --cflags $(LUA_PKG))
-LUA_LIBS ?= $(shell $(PKG_CONFIG) --libs $(LUA_PKG))
-UV_CFLAGS ?= $(shell $(PKG_CONFIG) --cflags libuv)
-UV_LIBS ?= $(shell $(PKG_CONFIG) --libs libuv)
+# Quiet, since `demo` and `test` also ask before the packages are there.
+pkg_config = $(shell $(PKG_CONFIG) $(1) 2>/dev/null || true)
+LUA_CFLAGS ?= $(call pkg_config,--cflags $(LUA_PKG))
+LUA_LIBS ?= $(call pkg_config,--libs $(LUA_PKG))
+UV_CFLAGS ?= $(call pkg_config,--cflags libuv)
+UV_LIBS ?= $(or $(call pkg_config,--libs libuv),-luv)
 
 # DWARF 4, because valgrind before 3.20 cannot read clang's version 5.
 CFLAGS ?= -O2 -gdwarf-4
@@ -40,7 +41,10 @@ CORE_SOURCES := $(wildcard csrc/*.c csrc/core/*.c csrc/io/*.c)
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o)
 MODULES := $(BUILD)/tide/core.so
 LUA_SOURCES := $(call files_in,lua,*.lua)
-PRELOADS := $(patsubst spec/support/preload/%.c,$(BUILD)/spec/%.so,$(wildcard spec/support/preload/*.c))
+PRELOAD_SOURCES := $(wildcard spec/support/preload/*.c)
+SPEC_PARTS := $(PRELOAD_SOURCES:spec/support/preload/%.c=$(BUILD)/spec/%.so)
+DEMO := timeout_order timeout_vs_immediate io_then_immediate microtasks late_timer find_pattern \
+        emitter_pitfalls thread_pool
 
 export TIDE_BUILD := $(abspath $(BUILD))
 export TIDE_LUA := $(LUA)
@@ -49,9 +53,8 @@ export LUA_CPATH := $(TIDE_BUILD)/?.so;;
 unexport LUA_PATH_5_4 LUA_CPATH_5_4
 
 MAKEFLAGS += --no-print-directory
-NEED = CC='$(CC)' LUA='$(LUA)' LUA_CFLAGS='$(LUA_CFLAGS)' UV_CFLAGS='$(UV_CFLAGS)' tools/packages
 
-.PHONY: all test specs clean
+.PHONY: all install clean demo run-examples test run-specs bench
 .DELETE_ON_ERROR:
 
 all: $(MODULES)
@@ -66,15 +69,92 @@ $(BUILD)/tide/core.so: $(CORE_OBJECTS)
 
 -include $(CORE_OBJECTS:.o=.d)
 
+install: $(MODULES)
+	@set -e; for file in $(LUA_SOURCES:lua/%=%); do \
+	  install -vD -m 644 lua/$$file '$(DESTDIR)$(LUADIR)'/$$file; done
+	@set -e; for file in $(MODULES:$(BUILD)/%=%); do \
+	  install -vD $(BUILD)/$$file '$(DESTDIR)$(LIBDIR)'/$$file; done
+
+clean:
+	rm -rf $(BUILD)
+
+# `demo` and `test` go on in a second make, which finds the packages that the first has installed.
+NEED = CC='$(CC)' LUA='$(LUA)' PKG_CONFIG='$(PKG_CONFIG)' LUA_CFLAGS='$(LUA_CFLAGS)' \
+       UV_CFLAGS='$(UV_CFLAGS)' tools/packages
+
+demo:
+	@$(NEED) build
+	@$(MAKE) -s run-examples
+
+test:
+	@$(NEED) build test
+	@$(MAKE) -s run-specs
+
+run-examples: $(MODULES)
+	@set -e; for name in $(DEMO); do \
+	  printf '\n== examples/%s.lua ==\n' $$name; $(LUA) examples/$$name.lua; done
+
+run-specs: $(MODULES) $(SPEC_PARTS)
+	$(TIDE_LUA) $(BUSTED) --ignore-lua $(BUSTED_FLAGS) $(SPEC)
+
+bench: $(MODULES)
+	@$(LUA) bench/run.lua
+
+# ---- What specs need built ----
+
 $(BUILD)/spec/%.so: spec/support/preload/%.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE_FLAGS) -pthread -fPIC -O2 -shared $< -ldl -o $@
 
-test:
-	@$(MAKE) specs
+# ---- Sanitizers ----
 
-specs: $(MODULES) $(PRELOADS)
-	$(TIDE_LUA) $(BUSTED) --ignore-lua $(BUSTED_FLAGS) $(SPEC)
+.PHONY: sanitize
 
-clean:
-	rm -rf $(BUILD)
+# A stock interpreter would need the sanitizers preloaded, which breaks the programs that specs run.
+$(BUILD)/spec/host: spec/support/host.c Makefile
+	@mkdir -p $(@D)
+	$(COMPILE) $(LDFLAGS) -Wl,-E $< $(LUA_LIBS) -o $@
+
+SANITIZERS = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
+SANITIZED = BUILD=$(BUILD)/sanitize LTO= CFLAGS='-O1 -g -fno-omit-frame-pointer $(SANITIZERS)' \
+            TIDE_LUA=$(TIDE_BUILD)/sanitize/spec/host
+# How the host sets up the collector in each run of the specs.
+COLLECTORS ?= plain stress-incremental stress-generational
+
+sanitize: export TIDE_SANITIZED = 1
+sanitize: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1:verify_asan_link_order=0
+sanitize: export UBSAN_OPTIONS = print_stacktrace=1
+sanitize:
+	@$(MAKE) -s $(SANITIZED) $(BUILD)/sanitize/spec/host
+	@set -e; for collector in $(COLLECTORS); do \
+	  echo "== sanitizers, collector: $$collector =="; \
+	  TIDE_COLLECTOR=$$collector $(MAKE) -s $(SANITIZED) run-specs; done
+
+# ---- Linters ----
+
+LUA_LANGUAGE_SERVER ?= lua-language-server
+C_SOURCES = $(call files_in,csrc spec bench,*.c)
+C_HEADERS = $(call files_in,csrc spec bench,*.h)
+
+.PHONY: lint lint-format lint-warnings lint-tidy lint-lua lint-types
+
+lint: lint-format lint-warnings lint-tidy lint-lua lint-types
+
+lint-format:
+	@clang-format --dry-run --Werror $(C_SOURCES) $(C_HEADERS)
+
+# A whole build, because some warnings come only from the optimizer.
+lint-warnings:
+	@$(MAKE) -s BUILD=$(BUILD)/lint CFLAGS='$(CFLAGS) -Werror' all \
+	  $(patsubst $(BUILD)/%,$(BUILD)/lint/%,$(SPEC_PARTS) $(BUILD)/spec/host)
+
+# One process a file: clang-tidy's analyzer carries state about va_list from one file to the next.
+lint-tidy:
+	@printf '%s\n' $(C_SOURCES) | xargs -P "$$(nproc)" -I{} \
+	  clang-tidy --quiet {} -- $(LANGUAGE_FLAGS) -fno-caret-diagnostics
+
+lint-lua:
+	@env -u LUA_PATH -u LUA_CPATH luacheck --quiet .
+
+lint-types:
+	@$(LUA_LANGUAGE_SERVER) --check . --checklevel=Warning --logpath=$(TIDE_BUILD)/lint/types

@@ -1,0 +1,8 @@
+std = "lua54"
+max_line_length = 120
+include_files = { "**/*.lua", "rockspec/*.rockspec", ".busted", ".luacheckrc" }
+exclude_files = { "build" }
+
+files["spec"] = { std = "+busted" }
+-- Stubs have signatures and no bodies.
+files["types"] = { unused_args = false }
