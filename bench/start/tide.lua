@@ -1,0 +1,4 @@
+local tide = require "tide"
+
+tide.set_timeout(1, print, "done")
+tide.run()

@@ -1,0 +1,78 @@
+local List = require "pl.List"
+local script = require "spec.support.script"
+local stringx = require "pl.stringx"
+
+-- Runs an example from an empty folder, and gives the lines that it printed.
+local function output_of(name, ...)
+  local result = script.run_file("examples/" .. name .. ".lua", { cwd = script.temp_dir(), args = { ... } })
+  assert.same({ code = 0, stderr = "" }, { code = result.code, stderr = result.stderr })
+  return List(stringx.splitlines(result.stdout))
+end
+
+describe("the examples:", function()
+  it("timeout_order prints the timer's line last, whatever the delay", function()
+    local expected = { "i am first", "i am third", "i am second" }
+    assert.same(expected, output_of("timeout_order"))
+    assert.same(expected, output_of("timeout_order", "20"))
+  end)
+
+  it("timeout_vs_immediate runs both after the main script", function()
+    local lines = output_of("timeout_vs_immediate")
+    assert.same({ "start", "end" }, lines:slice(1, 2))
+    assert.same({ "immediate", "timeout" }, lines:slice(3):sorted())
+  end)
+
+  it("io_then_immediate always runs the immediate first", function()
+    for _ = 1, 10 do
+      assert.same({ "start", "end", "hello blah blah blah", "immediate", "timeout" }, output_of("io_then_immediate"))
+    end
+  end)
+
+  it("microtasks runs the tick, the microtasks in order, and the timeout", function()
+    assert.same({ "tick", "promise handler", "resumed task", "timeout" }, output_of("microtasks"))
+  end)
+
+  it("late_timer reports a timer that the busy callback held up", function()
+    -- On a busy machine the read can end after the timer, which is then on time.
+    for _ = 1, 50 do
+      local ms = tonumber(output_of("late_timer")[1]:match("^timer fired after (%d+) ms$"))
+      assert.is_true(ms >= 100)
+      if ms >= 105 then
+        return
+      end
+    end
+    error("the timer was never late")
+  end)
+
+  it("find_pattern reports each file, and a file's read before its matches", function()
+    local lines = output_of("find_pattern")
+    assert.same({
+      "Error emitted: ENOENT: no such file or directory, open 'fileC.md'",
+      "Matched hello blah in file fileA.txt",
+      "fileA.txt was read",
+      "fileB.json was read",
+    }, lines:sorted())
+    assert.is_true(lines:index("fileA.txt was read") < lines:index("Matched hello blah in file fileA.txt"))
+  end)
+
+  it("find_pattern takes a pattern and files", function()
+    local file = script.root .. "/examples/data/fileA.txt"
+    local match = "Matched bl in file " .. file
+    assert.same({ file .. " was read", match, match, match }, output_of("find_pattern", "b.", file))
+  end)
+
+  it("emitter_pitfalls names the cycle, and warns once", function()
+    local lines = output_of("emitter_pitfalls")
+    assert.equal(3, #lines)
+    assert.matches("^Error: ELOOP: .*request %-> response %-> request", lines[1])
+    assert.matches("^Warning: .*data", lines[2])
+    assert.equal("20 listeners left without off, 0 with it", lines[3])
+  end)
+
+  it("thread_pool prints each result among the ticks", function()
+    local lines = output_of("thread_pool")
+    local text = lines:join("\n"):gsub("::1", "127.0.0.1")
+    assert.equal(2, stringx.count(text, "localhost is 127.0.0.1\n"))
+    assert.matches("fileA%.txt has 21 bytes\n.*tick\n.*fileB%.json has 0 bytes\n.*tick", text)
+  end)
+end)
