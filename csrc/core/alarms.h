@@ -5,7 +5,7 @@
 
 #include "core/job.h"
 
-enum { ALARM_LANES = 64 };
+enum { ALARM_LANES = 251 }; /* a prime, so that round delays spread out */
 
 typedef struct Alarm {
   Job job; /* its link joins the run, whose ends are NULL */
@@ -26,11 +26,14 @@ typedef struct Alarms {
   uint32_t runs, capacity;
   uint64_t next_order;
   Alarm *tails[ALARM_LANES]; /* the run that each delay, by hash, last joined */
+  /* The due time of the last alarm set with `watched_delay`, for an interval that must follow it.
+   */
+  double watched_delay, watched_due;
 } Alarms;
 
 /* Makes sure that the next `alarms_set` has room. Raises if memory is short. */
 void alarms_reserve(lua_State *L, Alarms *alarms);
-void alarms_set(Alarms *alarms, Alarm *alarm, double start, double delay);
+void alarms_set(Alarms *alarms, Alarm *alarm, double due, double delay);
 /* Does nothing to an alarm that is not set. */
 void alarms_clear(Alarms *alarms, Alarm *alarm);
 void alarms_free(Alarms *alarms);

@@ -20,7 +20,6 @@
 enum { LOOP_UPVALUES = 3 };
 
 typedef struct Mailbox Mailbox;
-typedef struct EmitFrame EmitFrame;
 
 typedef enum Phase { PHASE_START, PHASE_TIMERS, PHASE_IO, PHASE_IMMEDIATES } Phase;
 
@@ -41,8 +40,7 @@ struct Loop {
   Task *current;     /* `&top` outside the loop, NULL in the driver between jobs */
   lua_State *thread; /* the coroutine from which `current` can be suspended */
   Task *direct;      /* the task that the microtask queue itself is running, if any */
-  EmitFrame *emits;
-  int depth; /* tasks started within one another */
+  TaskFrame *frames; /* the tasks that are running within one another, innermost first */
   bool closed;
   atomic_bool interrupted; /* set by the handler of Ctrl-C */
   atomic_bool driving;
@@ -55,6 +53,7 @@ struct Loop {
   Phase phase;
   double phase_time;
   bool in_microtasks;
+  uint64_t rejection_batch;
   size_t holds;      /* how many things keep the loop alive */
   size_t on_threads; /* how many of those are operations on other threads */
 
@@ -63,6 +62,7 @@ struct Loop {
   CallbackPool callbacks;
   Task top; /* stands for the code outside any task; its node is the root of the tree */
   Task *main;
+  Slot main_results;
   Link *idle_tasks;
   uint32_t idle_task_count;
   Link ops, loose_ops, resources, services;
@@ -71,7 +71,7 @@ struct Loop {
   bool failure_escaped; /* a top-level wait raised it with no pcall to catch it */
   lua_Integer failed_at_turn;
   bool records_sites; /* note the line that makes each piece of work */
-  bool takes_interrupts, watches_interrupts;
+  bool ignores_interrupts, watches_interrupts, was_interrupted;
   char *own_source; /* how the source names of tide's Lua modules begin */
   Stats stats;
 

@@ -18,6 +18,8 @@ bool mailbox_has_mail(Mailbox *mailbox);
 bool mailbox_prepare_to_sleep(Mailbox *mailbox);
 /* Moves the mail to the end of `jobs`. */
 void mailbox_collect(Mailbox *mailbox, Link *jobs);
+/* From now on a post leaves the wake-up handle alone, so that it can be closed. */
+void mailbox_stop_waking(Mailbox *mailbox);
 /* Collects for the last time, and releases the loop's reference. */
 void mailbox_close(Mailbox *mailbox, Link *jobs);
 

@@ -8,14 +8,24 @@
 
 typedef struct WaitKind WaitKind;
 
+/* How a task ended. On top of the stack are its subject, if it has one, and then its results; after
+ * a failure those are the error and its traceback. */
+typedef struct Outcome {
+  bool ok, has_waited;
+  int count; /* of the results */
+  Scope *scope;
+  Origin origin;
+} Outcome;
+
 /* What a task is for, which decides where its outcome goes. */
 typedef struct TaskRole {
   const char *name;
-  /* Called once the task is over, with its `count` results on top of the stack; after a failure
-   * those are the error and its traceback. */
-  void (*ended)(lua_State *L, Loop *loop, Task *task, bool ok, int count);
-  /* Whether it waits for a promise that its function returns, as an async function does. */
-  bool adopts;
+  /* Called once the task is over and put away, so it may raise. */
+  void (*ended)(lua_State *L, Loop *loop, const Outcome *outcome);
+  /* May put a function beneath a task's one result and return true; the task then goes on as that
+   * call. NULL for most. */
+  bool (*follow_up)(lua_State *L, Task *task);
+  bool only_fails; /* `ended` has no interest in success */
 } TaskRole;
 
 typedef enum Wake { WAKE_RESULT, WAKE_CANCELLED, WAKE_ERROR } Wake;
@@ -23,23 +33,47 @@ typedef enum Wake { WAKE_RESULT, WAKE_CANCELLED, WAKE_ERROR } Wake;
 struct Task {
   Node node;
   Node *inner; /* the innermost scope or shield that it is in, or else `node` */
-  Alarm alarm; /* a task waits in one place at a time, so one job serves for all of them */
+  /* A task waits in one place at a time, so one job serves for all of them. The job's values are
+   * the task's subject: the promise that takes its outcome. */
+  Alarm alarm;
   lua_State *thread;
   const TaskRole *role;
   const WaitKind *wait; /* NULL while it runs */
-  void *waited;         /* the operation, promise or scope that it waits for */
-  void *subject;        /* the promise that takes its outcome; `alarm.job.values` keeps it alive */
+  void *waited;         /* the operation that it waits for */
+  Task **handle;        /* a pointer to it that is cleared when it ends, or NULL */
   Slot anchor;          /* keeps `thread` alive */
+  Slot awaited;         /* keeps alive the promise whose list it is in */
   Slot trace;           /* the error now passing through it, and the traceback so far */
-  uint16_t refusals;    /* waits refused while the loop was failing */
+  uint16_t refusals;    /* waits refused since it was told to end for good */
   uint8_t wake;         /* a Wake */
   bool is_woken : 1;
   bool in_tree : 1;
+  bool has_waited : 1;
+  bool is_evicted : 1;     /* cancelled because nothing could wake it */
   bool trace_is_whole : 1; /* `trace` already has this task's own frames */
 };
 
-/* Takes an idle task or makes one. Nothing may raise between this and `task_start`. */
-Task *task_new(lua_State *L, Loop *loop, const TaskRole *role, Origin origin);
+/* Lives on the C stack while a task runs. */
+typedef struct TaskFrame {
+  struct TaskFrame *outer;
+  Task *task;
+  lua_State *caller;
+  int depth;
+} TaskFrame;
+
+/* Lua allows 200 nested C calls, and a level takes two or three. */
+enum { TASK_DEPTH_LIMIT = 50 };
+
+/* The role of a plain callback: its error is unhandled. */
+extern const TaskRole callback_role;
+
+/* Takes an idle task or makes one, with room for `count` arguments. If `subject` is not 0, the
+ * value at that index comes back with the outcome. Nothing may raise between this and `task_start`.
+ */
+Task *task_new(lua_State *L, Loop *loop, const TaskRole *role, Origin origin, int subject,
+               int count);
+/* Makes a new task a child of the running one. */
+void task_adopt(Loop *loop, Task *child);
 /* Pops a function and its `count` arguments, and runs it until it ends or first waits. */
 void task_start(lua_State *L, Loop *loop, Task *task, int count);
 /* Pops a function and its `count` arguments, and runs it as a callback: a task with no parent,
@@ -47,10 +81,12 @@ void task_start(lua_State *L, Loop *loop, Task *task, int count);
 void task_call(lua_State *L, Loop *loop, Origin origin, int count);
 /* Runs a woken task on, until it ends or waits again. */
 void task_resume(lua_State *L, Loop *loop, Task *task);
-/* Ends a waiting task that cannot be resumed, with the error on top of the stack. */
+/* Ends a woken task that is not to be resumed, with the error on top of the stack. */
 void task_abandon(lua_State *L, Loop *loop, Task *task);
 /* The node that a new scope or child of `task` goes under. */
 Node *task_inner(Loop *loop, Task *task);
+/* The task whose own node comes next in the tree after `node`, or NULL. */
+Task *task_after(Loop *loop, const Node *node);
 /* Raises ELOOP if another task cannot be started from here. */
 void task_check_depth(lua_State *L, const Loop *loop);
 void tasks_free(Loop *loop);

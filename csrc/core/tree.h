@@ -27,6 +27,8 @@ void tree_add(Node *parent, Node *node, Task *task);
 void tree_remove(Node *node);
 /* The descendant of `top` that comes after `node`, or NULL. Start with `node` equal to `top`. */
 Node *tree_next(const Node *top, const Node *node);
+/* The same, passing over the descendants of `node`. */
+Node *tree_skip(const Node *top, const Node *node);
 
 static inline bool tree_has_children(const Node *node) {
   return node->open.link.next != &node->close.link;

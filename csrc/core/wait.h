@@ -5,11 +5,14 @@
 #include "core/loop.h"
 
 struct WaitKind {
-  const char *name;
+  const char *name; /* NULL for an operation, which has its own */
   /* Lets go of what the task waits for. Returns false if it has to go on waiting. */
   bool (*abort)(lua_State *L, Loop *loop, Task *task);
-  /* Pushes the results and returns how many, or raises. The stack is as `wait_suspend` found it. */
+  /* Pushes the results and returns how many, or raises. The stack is as `wait_suspend` found it.
+   * NULL if there are none. */
   int (*finish)(lua_State *L, Loop *loop, Task *task);
+  /* Called after `abort`, if any, when the task will never go on. May be NULL. */
+  void (*drop)(lua_State *L, Loop *loop, Task *task);
   bool is_clean_up; /* a failing loop lets the top level have this result */
 };
 
@@ -22,7 +25,7 @@ static inline bool task_is_cancelled(const Task *task) {
   return task->inner->cancelled;
 }
 
-/* The three ways to end a waiting call: use each as `return wait_...(...)`. */
+/* The ways to end a waiting call: use each as `return wait_...(...)`. */
 
 /* For a cancelled caller, before anything is started: raises after a turn of the loop. */
 int wait_refuse(lua_State *L, Loop *loop, Task *task);
@@ -33,6 +36,8 @@ int wait_refuse(lua_State *L, Loop *loop, Task *task);
  *   if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
  *   return wait_return(L, loop, task, push_buffered_line(L, stream)); */
 int wait_return(lua_State *L, Loop *loop, Task *task, int count);
+/* The same with any `finish`, which is all that `kind` needs. */
+int wait_step(lua_State *L, Loop *loop, Task *task, const WaitKind *kind);
 /* Suspends the caller until `wait_wake`, which may have been called already. */
 int wait_suspend(lua_State *L, Loop *loop, Task *task, const WaitKind *kind);
 
@@ -45,11 +50,19 @@ bool wait_fail(lua_State *L, Loop *loop, Task *task);
 /* Takes a task out of whatever it waits in, for good. */
 void wait_drop(lua_State *L, Loop *loop, Task *task);
 
+/* Raises what a cancelled wait does: ECANCELED, or at the top level of a failing loop, its error.
+ */
+_Noreturn void wait_raise_cancelled(lua_State *L, Loop *loop, Task *task);
+
 /* Yields `L` to whoever resumed it on the loop's behalf; `next` runs once the task is resumed. */
 int wait_yield(lua_State *L, lua_KFunction next);
 /* The first step of such a `next`: false if a script resumed the coroutine itself. That is
  * reported, and `next` must yield again. */
 bool wait_resumed_by_loop(lua_State *L, Loop *loop, lua_KContext context);
+
+/* Adds `begin_wait` to the module table on top of the stack. A waiting call written in Lua begins
+ * with it, so as to start nothing if its caller cannot wait or is cancelled. */
+void wait_open(lua_State *L);
 
 /* Whether going on at once gives the same order as a step through the microtask queue. */
 static inline bool wait_may_skip_step(Loop *loop, const Task *task) {

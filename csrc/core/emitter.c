@@ -1,0 +1,402 @@
+#include "core/emitter.h"
+
+#include <math.h>
+
+#include "core/args.h"
+#include "core/error.h"
+#include "core/listeners.h"
+#include "core/traceback.h"
+#include "core/unhandled.h"
+#include "core/where.h"
+
+enum { DEFAULT_MAX_LISTENERS = 10 };
+enum { LISTENER_FUNCTION = 3 };
+
+static const ObjectType emitter_type;
+
+static void listener_failed(lua_State *L, Loop *loop, const Outcome *outcome) {
+  if (!outcome->has_waited) traceback_raise(L, loop);
+  unhandled_report(L, loop, outcome->origin);
+}
+
+static const TaskRole listener_role = {
+    .name = "listener", .ended = listener_failed, .only_fails = true};
+
+static void check_name(lua_State *L) {
+  if (lua_isnoneornil(L, EVENT_NAME)) args_raise_type(L, EVENT_NAME, "event name");
+  if (!lua_rawequal(L, EVENT_NAME, EVENT_NAME))
+    args_raise(L, EVENT_NAME, "event name expected, got NaN");
+}
+
+static Emitter *check_event(lua_State *L) {
+  Emitter *emitter = object_check(L, EMITTER, &emitter_type);
+  check_name(L);
+  return emitter;
+}
+
+/* Emits "new_listener" or "remove_listener" about the listener at `index`. */
+static void announce(lua_State *L, const char *what, int index) {
+  lua_getiuservalue(L, EMITTER, 1);
+  bool is_heard = lua_getfield(L, -1, what) != LUA_TNIL;
+  lua_pop(L, 2);
+  if (!is_heard) return;
+  lua_pushvalue(L, EMITTER);
+  lua_pushstring(L, what);
+  lua_pushvalue(L, EVENT_NAME);
+  lua_getiuservalue(L, index, 1);
+  emitter_emit(L, 2, &listener_role);
+}
+
+static void remove_listener(lua_State *L, int index) {
+  if (listeners_remove(L, index)) announce(L, "remove_listener", index);
+}
+
+/* Pushes the emitter and the event of an outer emit, from the stack of its suspended caller. */
+static bool push_emit_of(lua_State *L, const TaskFrame *frame) {
+  if (frame->task->role != &listener_role || frame->task->has_waited) return false;
+  if (!lua_checkstack(frame->caller, 2)) return false;
+  lua_pushvalue(frame->caller, EMITTER);
+  lua_pushvalue(frame->caller, EVENT_NAME);
+  lua_xmove(frame->caller, L, 2);
+  return true;
+}
+
+/* Walks outwards through the emits under way, until this one comes round again. */
+static _Noreturn void raise_cycle(lua_State *L, const Loop *loop) {
+  error_push_text(L, EVENT_NAME);
+  int chain = lua_gettop(L);
+  bool is_round = false;
+  for (const TaskFrame *frame = loop->frames; frame && !is_round; frame = frame->outer) {
+    if (!push_emit_of(L, frame)) continue;
+    is_round = lua_rawequal(L, -2, EMITTER) && lua_rawequal(L, -1, EVENT_NAME);
+    lua_pushfstring(L, "%s -> %s", error_push_text(L, -1), lua_tostring(L, chain));
+    lua_replace(L, chain);
+    lua_settop(L, chain);
+  }
+  error_raise(L, "ELOOP", "emits are nested more than %d deep: %s", TASK_DEPTH_LIMIT,
+              lua_tostring(L, chain));
+}
+
+/* Replaces a `once` listener with its function. False if a nested emit has fired it already. */
+static bool open_once(lua_State *L, int index) {
+  Listener *listener = object_test(L, index, &listener_type);
+  if (!listener) return true;
+  if (listener->has_fired) return false;
+  listener->has_fired = true;
+  remove_listener(L, index);
+  lua_getiuservalue(L, index, 1);
+  lua_replace(L, index);
+  return true;
+}
+
+/* The listeners go on the stack first, so that changes meanwhile affect only later emits. */
+static inline bool emit(lua_State *L, const TaskRole *role) {
+  Loop *loop = loop_of(L);
+  int last = lua_gettop(L), arguments = last - EVENT_NAME, count = listeners_push_calls(L);
+  if (count == 0) return false;
+  if (loop->frames && loop->frames->depth >= TASK_DEPTH_LIMIT) raise_cycle(L, loop);
+  if (arguments > 4) luaL_checkstack(L, arguments + LUA_MINSTACK, "too many arguments");
+  Origin origin = origin_of_work(L, loop);
+  for (int call = last + 2; call < last + 2 + count; call++) {
+    if (!open_once(L, call)) continue;
+    Task *task = task_new(L, loop, role, origin, 0, arguments);
+    lua_pushvalue(L, call);
+    for (int i = EVENT_NAME + 1; i <= last; i++) lua_pushvalue(L, i);
+    task_start(L, loop, task, arguments);
+  }
+  return true;
+}
+
+static int emit_with_role(lua_State *L) {
+  lua_pushboolean(L, emit(L, lua_touserdata(L, OWN_UPVALUE(1))));
+  return 1;
+}
+
+bool emitter_emit(lua_State *L, int count, const TaskRole *role) {
+  lua_pushlightuserdata(L, (void *)role);
+  loop_push_function(L, emit_with_role, 1);
+  lua_insert(L, -count - 3);
+  lua_call(L, count + 2, 1);
+  bool was_heard = lua_toboolean(L, -1);
+  lua_pop(L, 1);
+  return was_heard;
+}
+
+static int emit_unheard(lua_State *L, int last) {
+  lua_settop(L, last);
+  check_name(L);
+  lua_settop(L, EVENT_NAME + 1);
+  lua_pushliteral(L, "error");
+  if (lua_rawequal(L, EVENT_NAME, -1)) {
+    lua_pop(L, 1);
+    error_raise_top(L);
+  }
+  lua_pushboolean(L, false);
+  return 1;
+}
+
+static int method_emit(lua_State *L) {
+  object_check(L, EMITTER, &emitter_type);
+  int last = lua_gettop(L);
+  if (last < EVENT_NAME || !emit(L, &listener_role)) return emit_unheard(L, last);
+  lua_pushboolean(L, true);
+  return 1;
+}
+
+static void warn_if_crowded(lua_State *L, const Emitter *emitter, Event *event) {
+  int count = event->count - event->quiet_count;
+  if (event->has_warned || emitter->max_listeners == 0 || count <= emitter->max_listeners) return;
+  event->has_warned = true;
+  error_push(L, "EMAXLISTENERS",
+             "possible leak: %d listeners of '%s' on one emitter; use off, or set_max_listeners",
+             count, error_push_text(L, EVENT_NAME));
+  unhandled_warn(L, loop_of(L));
+}
+
+/* Pushes the listener that it adds. */
+static void add_listener(lua_State *L, bool is_once, bool goes_first, bool is_quiet) {
+  const Emitter *emitter = check_event(L);
+  args_callable(L, LISTENER_FUNCTION);
+  lua_settop(L, LISTENER_FUNCTION);
+  Listener *listener = listener_new(L, LISTENER_FUNCTION);
+  listener->is_once = is_once;
+  listener->is_quiet = is_quiet;
+  announce(L, "new_listener", LISTENER_FUNCTION + 1);
+  warn_if_crowded(L, emitter, listeners_add(L, goes_first));
+  lua_settop(L, LISTENER_FUNCTION + 1);
+}
+
+static int return_emitter(lua_State *L) {
+  lua_settop(L, EMITTER);
+  return 1;
+}
+
+static int method_on(lua_State *L) {
+  add_listener(L, false, false, false);
+  return return_emitter(L);
+}
+
+static int method_once(lua_State *L) {
+  add_listener(L, true, false, false);
+  return return_emitter(L);
+}
+
+static int method_prepend_listener(lua_State *L) {
+  add_listener(L, false, true, false);
+  return return_emitter(L);
+}
+
+static int method_prepend_once_listener(lua_State *L) {
+  add_listener(L, true, true, false);
+  return return_emitter(L);
+}
+
+static int method_off(lua_State *L) {
+  check_event(L);
+  args_callable(L, LISTENER_FUNCTION);
+  if (listeners_push_last(L, LISTENER_FUNCTION)) remove_listener(L, lua_gettop(L));
+  return return_emitter(L);
+}
+
+/* listen(emitter, name, fn): adds a listener that draws no warning, and returns it. */
+static int listen_quietly(lua_State *L) {
+  add_listener(L, false, false, true);
+  return 1;
+}
+
+/* unlisten(emitter, name, listener) */
+static int unlisten(lua_State *L) {
+  check_event(L);
+  object_check(L, 3, &listener_type);
+  remove_listener(L, 3);
+  return 0;
+}
+
+static void remove_all_of_event(lua_State *L) {
+  int top = lua_gettop(L);
+  for (int count = listeners_push(L); count > 0; count--) remove_listener(L, top + 1 + count);
+  lua_settop(L, top);
+}
+
+/* The listeners of "remove_listener" go last, so that they hear of the others. */
+static void remove_everything(lua_State *L) {
+  enum { NAMES = EVENT_NAME + 1, LAST_NAME };
+  listeners_push_names(L);
+  lua_pushliteral(L, "remove_listener");
+  for (lua_Integer i = 1; lua_rawgeti(L, NAMES, i) != LUA_TNIL; i++) {
+    lua_replace(L, EVENT_NAME);
+    if (!lua_rawequal(L, EVENT_NAME, LAST_NAME)) remove_all_of_event(L);
+  }
+  lua_copy(L, LAST_NAME, EVENT_NAME);
+  remove_all_of_event(L);
+}
+
+static int method_remove_all_listeners(lua_State *L) {
+  object_check(L, EMITTER, &emitter_type);
+  lua_settop(L, EVENT_NAME);
+  if (lua_isnil(L, EVENT_NAME)) {
+    remove_everything(L);
+  } else {
+    check_name(L);
+    remove_all_of_event(L);
+  }
+  return return_emitter(L);
+}
+
+static int method_listeners(lua_State *L) {
+  check_event(L);
+  int count = listeners_push(L);
+  lua_createtable(L, count, 0);
+  for (int i = 1; i <= count; i++) {
+    lua_getiuservalue(L, i - count - 2, 1);
+    lua_rawseti(L, -2, i);
+  }
+  return 1;
+}
+
+static int method_listener_count(lua_State *L) {
+  check_event(L);
+  lua_settop(L, LISTENER_FUNCTION);
+  bool counts_all = lua_isnil(L, LISTENER_FUNCTION);
+  if (!counts_all) args_callable(L, LISTENER_FUNCTION);
+  int count = listeners_push(L), matches = 0;
+  for (int i = 1; i <= count && !counts_all; i++) {
+    lua_getiuservalue(L, -i, 1);
+    matches += lua_rawequal(L, -1, LISTENER_FUNCTION);
+    lua_pop(L, 1);
+  }
+  lua_pushinteger(L, counts_all ? count : matches);
+  return 1;
+}
+
+static int method_event_names(lua_State *L) {
+  object_check(L, EMITTER, &emitter_type);
+  listeners_push_names(L);
+  return 1;
+}
+
+static int method_set_max_listeners(lua_State *L) {
+  Emitter *emitter = object_check(L, EMITTER, &emitter_type);
+  bool is_endless = args_number(L, 2) == HUGE_VAL;
+  emitter->max_listeners = is_endless ? HUGE_VAL : (double)args_integer(L, 2, 0, INT32_MAX);
+  return return_emitter(L);
+}
+
+static int method_get_max_listeners(lua_State *L) {
+  const Emitter *emitter = object_check(L, EMITTER, &emitter_type);
+  if (emitter->max_listeners == HUGE_VAL)
+    lua_pushnumber(L, HUGE_VAL);
+  else
+    lua_pushinteger(L, (lua_Integer)emitter->max_listeners);
+  return 1;
+}
+
+static int closed(lua_State *L, int status, lua_KContext context) {
+  (void)L, (void)status, (void)context;
+  return 0;
+}
+
+/* A subclass that has `close` works with `<close>`. */
+static int meta_close(lua_State *L) {
+  if (lua_getfield(L, EMITTER, "close") == LUA_TNIL)
+    error_raise(L, "EINVAL", "an emitter needs a close method to be used with <close>");
+  lua_pushvalue(L, EMITTER);
+  lua_callk(L, 1, 0, 0, closed);
+  return 0;
+}
+
+/* Pops what missing fields are looked up in. Gives the emitter a metatable of its own, and pushes
+ * its table of fields. Until then it shares one, and a method is found in a single step. */
+static void give_fields(lua_State *L, int index) {
+  static const char *const shared[] = {"__name", "__metatable", "__close"};
+  lua_newtable(L);
+  int fields = lua_gettop(L);
+  lua_createtable(L, 0, 1);
+  lua_pushvalue(L, fields - 1);
+  lua_setfield(L, -2, "__index");
+  lua_setmetatable(L, fields);
+  object_push_metatable(L, &emitter_type);
+  lua_createtable(L, 0, 5);
+  for (size_t i = 0; i < sizeof shared / sizeof *shared; i++) {
+    lua_getfield(L, -2, shared[i]);
+    lua_setfield(L, -2, shared[i]);
+  }
+  lua_pushvalue(L, fields);
+  lua_setfield(L, -2, "__index");
+  lua_pushvalue(L, fields);
+  lua_setfield(L, -2, "__newindex");
+  lua_setmetatable(L, index);
+  lua_pop(L, 1);
+  lua_remove(L, -2);
+}
+
+static void push_methods(lua_State *L) {
+  object_push_metatable(L, &emitter_type);
+  lua_getfield(L, -1, "__index");
+  lua_remove(L, -2);
+}
+
+static int meta_newindex(lua_State *L) {
+  push_methods(L);
+  give_fields(L, EMITTER);
+  lua_insert(L, 2);
+  lua_rawset(L, 2);
+  return 0;
+}
+
+/* The subclass's table is read as it stands now, and is never changed. */
+static int index_subclass(lua_State *L) {
+  lua_pushvalue(L, 2);
+  if (lua_gettable(L, OWN_UPVALUE(1)) != LUA_TNIL) return 1;
+  lua_pushvalue(L, 2);
+  lua_rawget(L, OWN_UPVALUE(2));
+  return 1;
+}
+
+void emitter_push_new(lua_State *L) {
+  Emitter *emitter = object_new(L, &emitter_type, sizeof *emitter, 1);
+  list_init(&emitter->events);
+  emitter->max_listeners = DEFAULT_MAX_LISTENERS;
+  lua_newtable(L);
+  lua_setiuservalue(L, -2, 1);
+}
+
+static int tide_emitter(lua_State *L) {
+  lua_settop(L, 1);
+  if (!lua_isnil(L, 1) && !lua_istable(L, 1)) args_raise_type(L, 1, "table");
+  emitter_push_new(L);
+  if (lua_isnil(L, 1)) return 1;
+  lua_pushvalue(L, 1);
+  push_methods(L);
+  loop_push_function(L, index_subclass, 2);
+  give_fields(L, 2);
+  lua_settop(L, 2);
+  return 1;
+}
+
+static const luaL_Reg emitter_methods[] = {{"on", method_on},
+                                           {"once", method_once},
+                                           {"off", method_off},
+                                           {"emit", method_emit},
+                                           {"prepend_listener", method_prepend_listener},
+                                           {"prepend_once_listener", method_prepend_once_listener},
+                                           {"remove_all_listeners", method_remove_all_listeners},
+                                           {"listeners", method_listeners},
+                                           {"listener_count", method_listener_count},
+                                           {"event_names", method_event_names},
+                                           {"set_max_listeners", method_set_max_listeners},
+                                           {"get_max_listeners", method_get_max_listeners},
+                                           {"__close", meta_close},
+                                           {"__newindex", meta_newindex},
+                                           {NULL, NULL}};
+static const ObjectType emitter_type = {.name = "tide.emitter", .methods = emitter_methods};
+
+void emitter_open(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"emitter", tide_emitter}, {"listen", listen_quietly}, {"unlisten", unlisten}, {NULL, NULL}};
+  object_define(L, &emitter_type);
+  object_define(L, &listener_type);
+  loop_set_functions(L, functions);
+  push_methods(L);
+  lua_setfield(L, -2, "emitter_methods");
+}

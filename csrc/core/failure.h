@@ -1,0 +1,31 @@
+/* A failing loop. From the fatal error until `run` raises it, every task is cancelled, and only
+ * clean-up goes on. */
+#ifndef TIDE_FAILURE_H
+#define TIDE_FAILURE_H
+
+#include "core/loop.h"
+
+/* Pops an error and its traceback, and fails the loop with them. If it is failing already, they
+ * become a warning. */
+void failure_begin(lua_State *L, Loop *loop);
+/* The part of that which needs no memory, for an error on top of the stack that the driver itself
+ * ran into. */
+void failure_begin_bare(lua_State *L, Loop *loop);
+/* Whether the value at `index` is what the loop is failing with. */
+bool failure_is(lua_State *L, const Loop *loop, int index);
+/* Whether a failing loop has had its last useful turn. */
+bool failure_has_unwound(Loop *loop);
+/* Closes all that is left once no task is. */
+void failure_clear(lua_State *L, Loop *loop);
+/* Lets the tasks clean up, and raises the error. The loop stays failed. */
+_Noreturn void failure_raise_at_top(lua_State *L, Loop *loop);
+/* Pushes the error and its traceback, and makes the loop usable again. */
+void failure_take(lua_State *L, Loop *loop);
+void failure_open(lua_State *L);
+
+/* Whether work of this origin is not to run. */
+static inline bool failure_drops(const Loop *loop, Origin origin) {
+  return loop->failing && !origin.shielded;
+}
+
+#endif

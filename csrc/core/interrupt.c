@@ -1,0 +1,99 @@
+/* A signal belongs to the process, so this file alone has global state. The handler is tide's own,
+ * not libuv's, so that a second Ctrl-C kills a process whose loop is stuck in a callback. */
+#include "core/interrupt.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+
+#include "core/error.h"
+#include "core/failure.h"
+
+enum { WATCHER_LIMIT = 64 };
+
+static _Atomic(Loop *) watchers[WATCHER_LIMIT];
+static atomic_int handlers_running;
+static struct sigaction previous;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for changes; the handler takes none */
+
+/* Returns whether any of them is running. */
+static bool tell_watchers(void) {
+  bool is_driving = false;
+  atomic_fetch_add(&handlers_running, 1);
+  for (int i = 0; i < WATCHER_LIMIT; i++) {
+    Loop *loop = atomic_load(&watchers[i]);
+    if (!loop) continue;
+    atomic_store(&loop->interrupted, true);
+    is_driving |= atomic_load(&loop->driving);
+    uv_async_send(&loop->wake_up);
+  }
+  atomic_fetch_sub(&handlers_running, 1);
+  return is_driving;
+}
+
+/* Installed for one signal only, so the next has the default action. */
+static void handle(int number) {
+  int saved = errno;
+  if (!tell_watchers()) {
+    sigaction(number, &previous, NULL);
+    raise(number);
+  }
+  errno = saved;
+}
+
+/* Puts `to` in the place of `from`. Returns false if `from` is not in the table. */
+static bool replace_watcher(const Loop *from, Loop *to) {
+  for (int i = 0; i < WATCHER_LIMIT; i++) {
+    if (atomic_load(&watchers[i]) != from) continue;
+    atomic_store(&watchers[i], to);
+    return true;
+  }
+  return false;
+}
+
+static bool has_watchers(void) {
+  for (int i = 0; i < WATCHER_LIMIT; i++)
+    if (atomic_load(&watchers[i])) return true;
+  return false;
+}
+
+/* Looked at anew each time, since the stock interpreter sets its own handler for each chunk. */
+static void install(void) {
+  struct sigaction current, ours = {.sa_handler = handle, .sa_flags = SA_RESETHAND | SA_RESTART};
+  sigaction(SIGINT, NULL, &current);
+  if (current.sa_handler == handle || current.sa_handler == SIG_IGN) return;
+  previous = current;
+  sigaction(SIGINT, &ours, NULL);
+}
+
+void interrupt_watch(Loop *loop) {
+  if (loop->ignores_interrupts || loop->was_interrupted || atomic_load(&loop->interrupted)) return;
+  pthread_mutex_lock(&lock);
+  if (!loop->watches_interrupts) loop->watches_interrupts = replace_watcher(NULL, loop);
+  install();
+  pthread_mutex_unlock(&lock);
+}
+
+void interrupt_unwatch(Loop *loop) {
+  if (!loop->watches_interrupts) return;
+  loop->watches_interrupts = false;
+  pthread_mutex_lock(&lock);
+  replace_watcher(loop, NULL);
+  struct sigaction current;
+  sigaction(SIGINT, NULL, &current);
+  bool is_spent = loop->was_interrupted && current.sa_handler == SIG_DFL;
+  if (!has_watchers() && (current.sa_handler == handle || (is_spent && !loop->closed)))
+    sigaction(SIGINT, &previous, NULL);
+  pthread_mutex_unlock(&lock);
+  /* A handler on another thread may still hold the pointer. */
+  while (atomic_load(&handlers_running) > 0) sched_yield();
+}
+
+void interrupt_take(lua_State *L, Loop *loop) {
+  atomic_store(&loop->interrupted, false);
+  loop->was_interrupted = true;
+  error_push(L, "EINTR", "interrupted");
+  lua_pushnil(L);
+  failure_begin(L, loop);
+}

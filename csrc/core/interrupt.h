@@ -1,0 +1,19 @@
+/* Ctrl-C. */
+#ifndef TIDE_INTERRUPT_H
+#define TIDE_INTERRUPT_H
+
+#include "core/loop.h"
+
+/* Takes over SIGINT. The loop keeps it between top-level waits, where a Ctrl-C also goes to the
+ * handler that was there before. */
+void interrupt_watch(Loop *loop);
+/* Gives it back, once no loop watches. */
+void interrupt_unwatch(Loop *loop);
+/* Fails the loop with EINTR. */
+void interrupt_take(lua_State *L, Loop *loop);
+
+static inline void interrupt_check(lua_State *L, Loop *loop) {
+  if (atomic_load_explicit(&loop->interrupted, memory_order_relaxed)) interrupt_take(L, loop);
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* An emitter's listeners. Lists in C give their order, so that adding and removing one take
+ * constant time. One table, the emitter's user value, finds an event by name and keeps everything
+ * alive.
+ *
+ * All of these expect the emitter at EMITTER on the stack, and the event's name at EVENT_NAME. None
+ * runs a script. */
+#ifndef TIDE_LISTENERS_H
+#define TIDE_LISTENERS_H
+
+#include "core/object.h"
+
+enum { EMITTER = 1, EVENT_NAME };
+
+typedef struct Emitter {
+  Object object;
+  Link events;
+  double max_listeners;
+} Emitter;
+
+typedef struct Event {
+  Link link, listeners;
+  int count;
+  int quiet_count; /* of those that belong to `wait` and `stream`, which draw no warning */
+  bool has_warned;
+} Event;
+
+/* Its user value is the function. */
+typedef struct Listener {
+  Object object;
+  Link link;
+  Event *event;
+  bool is_once, is_quiet, has_fired;
+} Listener;
+
+extern const ObjectType listener_type;
+
+/* Pushes a listener for the function at `index`, in no list yet. */
+Listener *listener_new(lua_State *L, int index);
+/* Adds the listener on top of the stack. */
+Event *listeners_add(lua_State *L, bool goes_first);
+/* Removes the listener at `index`. Returns false if the event does not have it. */
+bool listeners_remove(lua_State *L, int index);
+/* Pushes the table, and then for each listener of the event what a call needs: the function, or for
+ * a `once` the listener. Returns how many there are. */
+int listeners_push_calls(lua_State *L);
+/* The same with the listeners themselves. */
+int listeners_push(lua_State *L);
+/* Pushes the last listener of the event that calls the function at `index`. False if none. */
+bool listeners_push_last(lua_State *L, int index);
+/* Pushes a list of the events' names, oldest first. */
+void listeners_push_names(lua_State *L);
+
+#endif

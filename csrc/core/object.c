@@ -1,0 +1,52 @@
+#include "core/object.h"
+
+#include <string.h>
+
+#include "core/args.h"
+
+/* Stack: the metatable, then the table of methods. */
+static void add_methods(lua_State *L, const luaL_Reg *methods) {
+  for (; methods && methods->name; methods++) {
+    loop_push_function(L, methods->func, 0);
+    lua_setfield(L, strncmp(methods->name, "__", 2) == 0 ? -3 : -2, methods->name);
+  }
+}
+
+void object_define(lua_State *L, const ObjectType *type) {
+  lua_createtable(L, 0, 4);
+  lua_pushstring(L, type->name);
+  lua_setfield(L, -2, "__name");
+  lua_pushstring(L, type->name);
+  lua_setfield(L, -2, "__metatable");
+  lua_newtable(L);
+  if (type->base) add_methods(L, type->base->methods);
+  add_methods(L, type->methods);
+  lua_setfield(L, -2, "__index");
+  lua_rawsetp(L, LUA_REGISTRYINDEX, type);
+}
+
+void object_push_metatable(lua_State *L, const ObjectType *type) {
+  lua_rawgetp(L, LUA_REGISTRYINDEX, type);
+}
+
+void *object_new(lua_State *L, const ObjectType *type, size_t size, int user_values) {
+  Object *object = memset(lua_newuserdatauv(L, size, user_values), 0, size);
+  object->base = type->base ? type->base : type;
+  object_push_metatable(L, type);
+  lua_setmetatable(L, -2);
+  return object;
+}
+
+void object_raise_type(lua_State *L, int index, const ObjectType *type) {
+  args_raise_type(L, index, type->name);
+}
+
+void *object_check_derived(lua_State *L, int index, const ObjectType *type) {
+  void *object = object_test(L, index, type->base);
+  if (!object || !lua_getmetatable(L, index)) object_raise_type(L, index, type);
+  object_push_metatable(L, type);
+  bool is_same = lua_rawequal(L, -1, -2);
+  lua_pop(L, 2);
+  if (!is_same) object_raise_type(L, index, type);
+  return object;
+}

@@ -1,0 +1,32 @@
+/* Scopes, timeouts and shields. Each runs its function in the calling task, under a node of its
+ * own. */
+#ifndef TIDE_SCOPE_H
+#define TIDE_SCOPE_H
+
+#include "core/loop.h"
+
+struct Scope {
+  Node node;
+  Node *outer; /* what was its task's `inner` before */
+  Alarm deadline;
+  double delay;
+  Slot error;          /* the first error of a task under it, and the traceback */
+  uint32_t rejections; /* failures under it that may yet be handled */
+  bool body_failed, is_joining, timed_out;
+  bool cut_short; /* some of it ended by being cancelled */
+};
+
+/* Fails a scope with `*error`, a chain of an error and its traceback, which it takes. A further
+ * error becomes a warning. Never raises. */
+void scope_fail(lua_State *L, Loop *loop, Scope *scope, Slot *error);
+/* Notes that a task under `scope` ends with the error on top of the stack. */
+void scope_note_failure(lua_State *L, Scope *scope);
+/* Wakes the scope's task if it waits for nothing more. */
+void scope_check_ended(Loop *loop, Scope *scope);
+/* Takes down the scopes that `task` is in, out to `node`, when it will never return to them. */
+void scopes_abandon(lua_State *L, Loop *loop, Task *task, const Node *node);
+
+/* Adds `scope`, `timeout`, `shield` and `try` to the module table on top of the stack. */
+void scope_open(lua_State *L);
+
+#endif

@@ -1,0 +1,218 @@
+#include "core/task.h"
+
+#include <stdlib.h>
+
+#include "core/coroutine.h"
+#include "core/error.h"
+#include "core/scope.h"
+#include "core/traceback.h"
+#include "core/unhandled.h"
+#include "core/wait.h"
+
+/* Enough for the tasks that a busy program starts and ends in a turn; each holds about 1.4 KB. */
+enum { IDLE_LIMIT = 256 };
+
+static void callback_failed(lua_State *L, Loop *loop, const Outcome *outcome) {
+  unhandled_report(L, loop, outcome->origin);
+}
+
+const TaskRole callback_role = {.name = "callback", .ended = callback_failed, .only_fails = true};
+
+static void make_idle(Loop *loop, Task *task) {
+  task->alarm.job.link.next = loop->idle_tasks;
+  loop->idle_tasks = &task->alarm.job.link;
+  loop->idle_task_count++;
+}
+
+static Task *take_idle(Loop *loop) {
+  Task *task = task_of(job_of(loop->idle_tasks));
+  loop->idle_tasks = task->alarm.job.link.next;
+  loop->idle_task_count--;
+  return task;
+}
+
+static void add_idle_task(lua_State *L, Loop *loop) {
+  lua_State *thread = lua_newthread(L);
+  slots_reserve(L, loop, 1);
+  Task *task = loop_allocate(L, sizeof *task);
+  task->thread = thread;
+  task->anchor = slots_keep(L, loop, lua_gettop(L), 1);
+  task->inner = &task->node;
+  lua_pop(L, 1);
+  make_idle(loop, task);
+}
+
+/* Either step may run a finalizer that uses up what the other provided. */
+static void provide(lua_State *L, Loop *loop, bool needs_slot, int count) {
+  while (!loop->idle_tasks || loop->slots.free_count < needs_slot) {
+    if (!loop->idle_tasks) add_idle_task(L, loop);
+    slots_reserve(L, loop, needs_slot);
+  }
+  if (count + COROUTINE_EXTRA <= LUA_MINSTACK) return;
+  if (!lua_checkstack(task_of(job_of(loop->idle_tasks))->thread, count + COROUTINE_EXTRA))
+    error_raise_no_memory(L);
+}
+
+Task *task_new(lua_State *L, Loop *loop, const TaskRole *role, Origin origin, int subject,
+               int count) {
+  provide(L, loop, subject != 0, count);
+  Task *task = take_idle(loop);
+  task->role = role;
+  task->alarm.job.origin = origin;
+  if (subject) task->alarm.job.values = slots_keep(L, loop, subject, 1);
+  /* Most callbacks end without waiting, and so never enter the tree. */
+  task->node.cancelled = loop->failing;
+  return task;
+}
+
+Node *task_inner(Loop *loop, Task *task) {
+  if (!task->in_tree) {
+    tree_add(&loop->top.node, &task->node, task);
+    task->in_tree = true;
+  }
+  return task->inner;
+}
+
+void task_adopt(Loop *loop, Task *child) {
+  tree_add(task_inner(loop, loop->current ? loop->current : &loop->top), &child->node, child);
+  child->in_tree = true;
+}
+
+Task *task_after(Loop *loop, const Node *node) {
+  do node = tree_next(&loop->top.node, node);
+  while (node && node != &node->task->node);
+  return node ? node->task : NULL;
+}
+
+static void leave_tree(lua_State *L, Loop *loop, Task *task) {
+  scopes_abandon(L, loop, task, &task->node);
+  tree_remove(&task->node);
+  task->node.scope = NULL;
+  task->node.shields = 0;
+  if (task->handle) *task->handle = NULL;
+  task->handle = NULL;
+  if (loop->direct == task) loop->direct = NULL;
+  task->refusals = 0;
+  task->in_tree = task->has_waited = task->is_evicted = false;
+}
+
+/* Only a coroutine that returned is used again: before Lua 5.4.8, one that was reset is unsafe. */
+static void put_away(lua_State *L, Loop *loop, Task *task, bool has_returned) {
+  if (task->in_tree) leave_tree(L, loop, task);
+  if (task->trace) slots_release(L, loop, &task->trace);
+  if (has_returned && loop->idle_task_count < IDLE_LIMIT) {
+    lua_settop(task->thread, 0);
+    make_idle(loop, task);
+    return;
+  }
+  slots_release(L, loop, &task->anchor);
+  free(task);
+}
+
+/* Ends a task whose `count` results, or whose error, are on top of the stack. */
+static void finish(lua_State *L, Loop *loop, Task *task, bool has_returned, bool ok, int count) {
+  scopes_abandon(L, loop, task, &task->node);
+  const TaskRole *role = task->role;
+  Outcome outcome = {.ok = ok,
+                     .has_waited = task->has_waited,
+                     .count = ok ? count : 2,
+                     .scope = task->node.scope,
+                     .origin = task->alarm.job.origin};
+  if (!ok && outcome.scope) scope_note_failure(L, outcome.scope);
+  if (!ok) traceback_push_recorded(L, loop, task, -1);
+  if (slots_take(L, loop, &task->alarm.job.values)) lua_insert(L, -outcome.count - 1);
+  put_away(L, loop, task, has_returned);
+  role->ended(L, loop, &outcome);
+  if (outcome.scope) scope_check_ended(loop, outcome.scope);
+}
+
+static int resume_thread(lua_State *L, Loop *loop, Task *task, int count, int *results) {
+  TaskFrame frame = {loop->frames, task, L, loop->frames ? loop->frames->depth + 1 : 1};
+  Task *outer_task = loop->current;
+  lua_State *outer_thread = loop->thread;
+  loop->frames = &frame;
+  loop->current = task;
+  loop->thread = task->thread;
+  int status = lua_resume(task->thread, L, count, results);
+  loop->frames = frame.outer;
+  loop->current = outer_task;
+  loop->thread = outer_thread;
+  return status;
+}
+
+static void run(lua_State *L, Loop *loop, Task *task, int count);
+
+/* Takes the outcome from a coroutine that has ended. One that did not return could not be started,
+ * for lack of memory or C stack. */
+static void collect(lua_State *L, Loop *loop, Task *task, bool has_returned, int results) {
+  lua_State *thread = task->thread;
+  bool ok = has_returned && lua_toboolean(thread, 1);
+  if (ok && task->role->only_fails) {
+    put_away(L, loop, task, true);
+    return;
+  }
+  int top = lua_gettop(L), count = ok ? results - 1 : 1;
+  if (count <= 2 || lua_checkstack(L, count + LUA_MINSTACK)) {
+    lua_xmove(thread, L, count);
+  } else {
+    ok = false;
+    lua_pushliteral(L, "not enough memory");
+  }
+  if (ok && count == 1 && task->role->follow_up && task->role->follow_up(L, task)) {
+    lua_settop(thread, 0);
+    run(L, loop, task, coroutine_prepare(L, thread, 1));
+  } else {
+    finish(L, loop, task, has_returned, ok, count);
+  }
+  lua_settop(L, top);
+}
+
+static void run(lua_State *L, Loop *loop, Task *task, int count) {
+  int results, status = resume_thread(L, loop, task, count, &results);
+  while (status == LUA_YIELD && !task->wait) {
+    coroutine_refuse_yield(task->thread);
+    status = resume_thread(L, loop, task, 0, &results);
+  }
+  if (status != LUA_YIELD) collect(L, loop, task, status == LUA_OK, results);
+}
+
+void task_start(lua_State *L, Loop *loop, Task *task, int count) {
+  loop->stats.callbacks++;
+  run(L, loop, task, coroutine_prepare(L, task->thread, count));
+}
+
+void task_call(lua_State *L, Loop *loop, Origin origin, int count) {
+  task_start(L, loop, task_new(L, loop, &callback_role, origin, 0, count), count);
+}
+
+void task_resume(lua_State *L, Loop *loop, Task *task) {
+  if (lua_status(task->thread) != LUA_YIELD) {
+    error_push(L, "EINVAL", "a script closed the coroutine of a waiting task");
+    task_abandon(L, loop, task);
+    return;
+  }
+  loop->direct = task;
+  run(L, loop, task, 0);
+  loop->direct = NULL;
+}
+
+void task_abandon(lua_State *L, Loop *loop, Task *task) {
+  wait_drop(L, loop, task);
+  finish(L, loop, task, false, false, 1);
+}
+
+void task_check_depth(lua_State *L, const Loop *loop) {
+  if (loop->frames && loop->frames->depth >= TASK_DEPTH_LIMIT)
+    error_raise(L, "ELOOP", "tasks are started within one another more than %d deep",
+                TASK_DEPTH_LIMIT);
+}
+
+void tasks_free(Loop *loop) {
+  Node *root = &loop->top.node;
+  while (tree_has_children(root)) {
+    Node *node = tree_next(root, root);
+    tree_remove(node);
+    free(node); /* a task, a scope and a shield each begin with their node */
+  }
+  while (loop->idle_tasks) free(take_idle(loop));
+}

@@ -1,0 +1,174 @@
+#include "core/unhandled.h"
+
+#include <stdio.h>
+
+#include "core/emitter.h"
+#include "core/error.h"
+#include "core/failure.h"
+#include "core/scope.h"
+
+CallbackRef unhandled_add(lua_State *L, Loop *loop, Scope *scope, Origin origin) {
+  static const JobKind kind = {.name = "rejection"};
+  Callback *rejection = callback_new(L, loop, &kind, origin, lua_gettop(L) - 1, 2);
+  lua_pop(L, 2);
+  rejection->scope = scope;
+  rejection->alarm.order = loop->rejection_batch;
+  if (scope) scope->rejections++;
+  callback_queue(&loop->rejections, rejection);
+  return callback_ref(rejection);
+}
+
+/* Frees the note and gives its values. */
+static Slot take_note(lua_State *L, Loop *loop, Callback *rejection) {
+  Slot error = rejection->alarm.job.values;
+  rejection->alarm.job.values = 0;
+  if (rejection->scope) rejection->scope->rejections--;
+  callback_free(L, loop, rejection);
+  return error;
+}
+
+void unhandled_withdraw(lua_State *L, Loop *loop, CallbackRef rejection) {
+  if (!callback_deref(rejection)) return;
+  Slot error = take_note(L, loop, rejection.callback);
+  slots_release(L, loop, &error);
+}
+
+void unhandled_take_first(lua_State *L, Loop *loop) {
+  Slot error = take_note(L, loop, callback_of(job_of(loop->rejections.next)));
+  slots_take(L, loop, &error);
+}
+
+static void report_note(lua_State *L, Loop *loop, Callback *rejection) {
+  Scope *scope = rejection->scope;
+  Origin origin = rejection->alarm.job.origin;
+  Slot error = take_note(L, loop, rejection);
+  if (scope) {
+    scope_fail(L, loop, scope, &error);
+    return;
+  }
+  slots_take(L, loop, &error);
+  unhandled_report(L, loop, origin);
+}
+
+void unhandled_report_noted(lua_State *L, Loop *loop) {
+  uint64_t batch = loop->rejection_batch++;
+  while (!list_is_empty(&loop->rejections)) {
+    Callback *rejection = callback_of(job_of(loop->rejections.next));
+    if (rejection->alarm.order > batch) return;
+    report_note(L, loop, rejection);
+  }
+}
+
+void unhandled_settle_scope(lua_State *L, Loop *loop, Scope *scope) {
+  /* Each search starts afresh, since a warning's listener may change the list. */
+  while (scope->rejections > 0) {
+    Link *link = loop->rejections.next;
+    while (callback_of(job_of(link))->scope != scope) link = link->next;
+    report_note(L, loop, callback_of(job_of(link)));
+  }
+}
+
+void unhandled_wrap(lua_State *L, const char *preamble) {
+  int cause = lua_gettop(L) - 1, traceback = cause + 1;
+  const char *text = error_push_text(L, cause);
+  if (lua_isnil(L, traceback))
+    error_push(L, "EUNHANDLED", "%s: %s", preamble, text);
+  else
+    error_push(L, "EUNHANDLED", "%s: %s\n%s", preamble, text, lua_tostring(L, traceback));
+  lua_pushvalue(L, cause);
+  lua_setfield(L, -2, "cause");
+  lua_pushvalue(L, traceback);
+  lua_setfield(L, -2, "traceback");
+  lua_replace(L, cause);
+  lua_settop(L, cause);
+}
+
+static void fail_loop(lua_State *L, Loop *loop) {
+  if (error_has_code(L, -2, "ECANCELED")) {
+    lua_pop(L, 2);
+  } else if (loop->failing) {
+    unhandled_warn_further(L);
+  } else {
+    unhandled_wrap(L, "unhandled error");
+    lua_pushnil(L);
+    failure_begin(L, loop);
+  }
+}
+
+/* Passing it to the same listeners might never end. */
+static void error_listener_failed(lua_State *L, Loop *loop, const Outcome *outcome) {
+  (void)outcome;
+  fail_loop(L, loop);
+}
+
+/* Pops a value, and emits it on `tide.events`. Returns whether the event has a listener. */
+static bool emit_event(lua_State *L, const char *name, const TaskRole *role) {
+  lua_rawgeti(L, NEAR_SLOTS, SLOT_EVENTS);
+  lua_pushstring(L, name);
+  lua_rotate(L, -3, -1);
+  return emitter_emit(L, 1, role);
+}
+
+void unhandled_report(lua_State *L, Loop *loop, Origin origin) {
+  static const TaskRole listener = {
+      .name = "listener", .ended = error_listener_failed, .only_fails = true};
+  (void)origin;
+  if (!error_has_code(L, -2, "ECANCELED")) {
+    lua_pushvalue(L, -2);
+    if (emit_event(L, "error", &listener)) {
+      lua_pop(L, 2);
+      return;
+    }
+  }
+  fail_loop(L, loop);
+}
+
+/* Whoever gave the warning has done nothing wrong, so the error is not raised there. */
+static void warning_listener_failed(lua_State *L, Loop *loop, const Outcome *outcome) {
+  unhandled_add(L, loop, NULL, outcome->origin);
+}
+
+void unhandled_warn(lua_State *L, Loop *loop) {
+  static const TaskRole listener = {
+      .name = "listener", .ended = warning_listener_failed, .only_fails = true};
+  (void)loop;
+  lua_pushvalue(L, -1);
+  if (!emit_event(L, "warning", &listener)) {
+    const char *text = error_push_text(L, -1);
+    fflush(stdout);
+    fprintf(stderr, "tide: warning: %s\n", text);
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+}
+
+static int warn_further(lua_State *L) {
+  unhandled_wrap(L, "a further error");
+  unhandled_warn(L, loop_of(L));
+  return 0;
+}
+
+void unhandled_warn_further(lua_State *L) {
+  lua_rawgeti(L, NEAR_SLOTS, SLOT_WARNER);
+  lua_insert(L, -3);
+  if (lua_pcall(L, 2, 0, 0) == LUA_OK) return;
+  fputs("tide: warning: a further error, which could not be reported\n", stderr);
+  lua_pop(L, 1);
+}
+
+static int tide_warn(lua_State *L) {
+  lua_settop(L, 1);
+  unhandled_warn(L, loop_of(L));
+  return 0;
+}
+
+void unhandled_open(lua_State *L) {
+  static const luaL_Reg functions[] = {{"warn", tide_warn}, {NULL, NULL}};
+  loop_set_functions(L, functions);
+  loop_push_function(L, warn_further, 0);
+  lua_rawseti(L, NEAR_SLOTS, SLOT_WARNER);
+  emitter_push_new(L);
+  lua_pushvalue(L, -1);
+  lua_rawseti(L, NEAR_SLOTS, SLOT_EVENTS);
+  lua_setfield(L, -2, "events");
+}

@@ -1,0 +1,41 @@
+/* tide.core: the C functions behind the Lua modules. */
+#include "core/async.h"
+#include "core/clock.h"
+#include "core/coroutine.h"
+#include "core/driver.h"
+#include "core/emitter.h"
+#include "core/error.h"
+#include "core/failure.h"
+#include "core/inspect.h"
+#include "core/op.h"
+#include "core/schedule.h"
+#include "core/scope.h"
+#include "core/traceback.h"
+#include "core/unhandled.h"
+#include "core/wait.h"
+#include "core/where.h"
+#include "io/io.h"
+
+#define REGISTRY_KEY "tide.core"
+
+static int build_module(lua_State *L) {
+  static void (*const parts[])(lua_State *) = {
+      errors_open,      where_open,   traceback_open, coroutine_open, failure_open,  inspect_open,
+      driver_open,      clock_open,   schedule_open,  scope_open,     handlers_open, spawn_open,
+      combinators_open, emitter_open, unhandled_open, ops_open,       wait_open,     io_open};
+  lua_newtable(L);
+  for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) parts[i](L);
+  return 1;
+}
+
+/* However often it is loaded, as busted does for each file, a Lua state has one loop. */
+__attribute__((visibility("default"))) int luaopen_tide_core(lua_State *L) {
+  luaL_checkversion(L);
+  if (lua_getfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY) == LUA_TTABLE) return 1;
+  loop_open(L);
+  lua_pushcclosure(L, build_module, LOOP_UPVALUES);
+  lua_call(L, 0, 1);
+  lua_pushvalue(L, -1);
+  lua_setfield(L, LUA_REGISTRYINDEX, REGISTRY_KEY);
+  return 1;
+}
