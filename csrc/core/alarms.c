@@ -74,6 +74,7 @@ void alarms_set(Alarms *alarms, Alarm *alarm, double due, double delay) {
 
 /* Gives the place of a run's first alarm to the second, or else to the heap's last run. */
 static void replace_in_heap(Alarms *alarms, uint32_t place, Alarm *second) {
+  if (second) __builtin_prefetch(second->job.link.next);
   if (second)
     sift(alarms, place, second);
   else if (place != --alarms->runs)

@@ -1,12 +1,18 @@
 #include "core/callback.h"
 
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 
-enum { BLOCK_SIZE = 128 };
+#include "core/error.h"
+
+/* Blocks double up to the size of a huge page, which the kernel supplies in one fault, not 512. */
+enum { FIRST_BLOCK_BYTES = 8 << 10, HUGE_PAGE_BYTES = 2 << 20 };
 
 typedef struct CallbackBlock {
   struct CallbackBlock *next;
-  Callback callbacks[BLOCK_SIZE];
+  size_t bytes, count;
+  _Alignas(64) Callback callbacks[];
 } CallbackBlock;
 
 static void make_free(CallbackPool *pool, Callback *callback) {
@@ -15,11 +21,25 @@ static void make_free(CallbackPool *pool, Callback *callback) {
   pool->free_count++;
 }
 
+static CallbackBlock *allocate_block(lua_State *L, size_t bytes) {
+  bool is_huge = bytes == HUGE_PAGE_BYTES;
+  CallbackBlock *block = aligned_alloc(is_huge ? bytes : _Alignof(CallbackBlock), bytes);
+  if (!block) error_raise_no_memory(L);
+#ifdef MADV_HUGEPAGE
+  if (is_huge) madvise(block, bytes, MADV_HUGEPAGE);
+#endif
+  return memset(block, 0, bytes);
+}
+
 static void add_block(lua_State *L, CallbackPool *pool) {
-  CallbackBlock *block = loop_allocate(L, sizeof *block);
+  size_t bytes = pool->blocks ? pool->blocks->bytes : FIRST_BLOCK_BYTES / 2;
+  if (bytes < HUGE_PAGE_BYTES) bytes *= 2;
+  CallbackBlock *block = allocate_block(L, bytes);
   block->next = pool->blocks;
+  block->bytes = bytes;
+  block->count = (bytes - sizeof *block) / sizeof(Callback);
   pool->blocks = block;
-  for (int i = BLOCK_SIZE - 1; i >= 0; i--) make_free(pool, &block->callbacks[i]);
+  for (size_t i = block->count; i > 0; i--) make_free(pool, &block->callbacks[i - 1]);
 }
 
 void callbacks_reserve(lua_State *L, Loop *loop, size_t count) {
@@ -58,19 +78,15 @@ void callback_free(lua_State *L, Loop *loop, Callback *callback) {
 }
 
 int callback_take(lua_State *L, Loop *loop, Callback *callback) {
-  int count = slots_push(L, loop, callback->alarm.job.values);
+  Slot values = callback->alarm.job.values;
+  callback->alarm.job.values = 0;
   callback_free(L, loop, callback);
-  return count;
-}
-
-void callback_run(lua_State *L, Loop *loop, Job *job) {
-  Origin origin = job->origin;
-  task_call(L, loop, origin, callback_take(L, loop, callback_of(job)) - 1);
+  return slots_take(L, loop, &values);
 }
 
 void callbacks_visit(lua_State *L, Loop *loop, CallbackVisitor *visit) {
   for (CallbackBlock *block = loop->callbacks.blocks; block; block = block->next)
-    for (int i = 0; i < BLOCK_SIZE; i++)
+    for (size_t i = 0; i < block->count; i++)
       if (block->callbacks[i].alarm.job.kind) visit(L, loop, &block->callbacks[i]);
 }
 

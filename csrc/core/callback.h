@@ -18,7 +18,8 @@ typedef struct Callback {
   bool is_scheduled; /* it calls a function that a script scheduled, first among its values */
 } Callback;
 
-typedef struct CallbackRef {
+/* Packed, since every timer's userdata has one and their size shows in the time. */
+typedef struct __attribute__((packed, aligned(4))) CallbackRef {
   Callback *callback;
   uint32_t serial;
 } CallbackRef;
@@ -33,8 +34,6 @@ void callback_hold(Loop *loop, Callback *callback, bool holds);
 void callback_free(lua_State *L, Loop *loop, Callback *callback);
 /* Pushes its values and frees it. Returns how many. */
 int callback_take(lua_State *L, Loop *loop, Callback *callback);
-/* The `run` of a job whose values are a function and its arguments. */
-void callback_run(lua_State *L, Loop *loop, Job *job);
 
 /* Calls `visit` for each record in use. It may free the record. */
 typedef void CallbackVisitor(lua_State *L, Loop *loop, Callback *callback);

@@ -8,21 +8,30 @@
 /* Its address is the registry key of `raise_at_yield` with its upvalues. */
 static const char refusal_key;
 
-static int guarded_ended(lua_State *L, int status, lua_KContext context) {
+int coroutine_quiet_body_ended(lua_State *L, int status, lua_KContext context) {
   (void)context;
-  if (status == LUA_OK || status == LUA_YIELD) return lua_gettop(L);
+  if (status == LUA_OK || status == LUA_YIELD) return 0;
   lua_pushboolean(L, false);
   lua_replace(L, 1);
   return 2;
 }
 
+static int body_ended(lua_State *L, int status, lua_KContext context) {
+  coroutine_quiet_body_ended(L, status, context);
+  return lua_gettop(L);
+}
+
 /* Stack: the message handler, the function, its arguments. */
-static int guarded(lua_State *L) {
-  return guarded_ended(L, lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 1, 0, guarded_ended), 0);
+int coroutine_body(lua_State *L) {
+  return body_ended(L, lua_pcallk(L, lua_gettop(L) - 2, LUA_MULTRET, 1, 0, body_ended), 0);
+}
+
+int coroutine_quiet_body(lua_State *L) {
+  int status = lua_pcallk(L, lua_gettop(L) - 2, 0, 1, 0, coroutine_quiet_body_ended);
+  return coroutine_quiet_body_ended(L, status, 0);
 }
 
 int coroutine_prepare(lua_State *L, lua_State *thread, int count) {
-  lua_pushcfunction(thread, guarded);
   lua_pushcfunction(thread, traceback_handler);
   lua_xmove(L, thread, count + 1);
   return count + 2;
@@ -133,6 +142,7 @@ static int call_iterator(lua_State *L) {
   if (iterator->state == UNSTARTED) {
     lua_pushvalue(L, ITERATOR_FUNCTION);
     lua_insert(L, 1);
+    lua_pushcfunction(thread, coroutine_body);
     count = coroutine_prepare(L, thread, count);
   } else {
     lua_xmove(L, thread, count);

@@ -1,18 +1,13 @@
 #include "core/driver.h"
 
-#include <math.h>
-
 #include "core/args.h"
 #include "core/callback.h"
-#include "core/clock.h"
-#include "core/deadlock.h"
+#include "core/coroutine.h"
 #include "core/error.h"
 #include "core/failure.h"
 #include "core/interrupt.h"
-#include "core/op.h"
-#include "core/poller.h"
+#include "core/phases.h"
 #include "core/traceback.h"
-#include "core/unhandled.h"
 #include "core/wait.h"
 #include "core/where.h"
 
@@ -20,116 +15,33 @@
  */
 enum { ATTEMPT_LIMIT = 100 };
 
-/* Adds the time since the last mark to `*total`, and returns it. */
-static double account(Stats *stats, double *total) {
-  double now = clock_real(), spent = now - stats->mark;
-  stats->mark = now;
-  *total += spent;
-  return spent;
-}
-
-static void account_for_callback(Stats *stats) {
-  double spent = account(stats, &stats->busy);
-  if (spent > stats->longest) stats->longest = spent;
-}
-
-static Job *take_first(Link *queue) {
-  Job *job = job_of(queue->next);
-  list_remove(&job->link);
-  return job;
-}
-
-/* All ticks, then all microtasks, again until both are empty; then what was left unhandled. */
-static Job *next_tick_or_microtask(lua_State *L, Loop *loop) {
-  for (;;) {
-    if (loop->in_microtasks && !list_is_empty(&loop->microtasks))
-      return take_first(&loop->microtasks);
-    loop->in_microtasks = false;
-    if (!list_is_empty(&loop->ticks)) return take_first(&loop->ticks);
-    if (!list_is_empty(&loop->microtasks))
-      loop->in_microtasks = true;
-    else if (!list_is_empty(&loop->rejections))
-      unhandled_report_noted(L, loop);
-    else
-      return NULL;
+/* Entering a coroutine costs as much as a small callback. So a task whose callback has returned
+ * without waiting stays on for the next, if the next job is another plain call. */
+static int make_calls(lua_State *L) {
+  Loop *loop = loop_of(L);
+  Task *task = loop->current;
+  for (int count = lua_gettop(L) - 2;;) {
+    int status = lua_pcallk(L, count, 0, 1, 0, coroutine_quiet_body_ended);
+    if (status != LUA_OK || task->in_tree || task->trace)
+      return coroutine_quiet_body_ended(L, status, 0);
+    Job *job = phases_next_at_hand(loop);
+    if (!job || job->kind->run != driver_run_call) {
+      loop->next_job = job;
+      return 0;
+    }
+    loop->stats.callbacks++;
+    task->alarm.job.origin = job->origin;
+    count = callback_take(L, loop, callback_of(job)) - 1;
   }
 }
 
-static bool is_alive(Loop *loop) {
-  if (loop->failing && failure_has_unwound(loop)) return false;
-  return loop->holds > 0 || !list_is_empty(&loop->posted);
-}
-
-static bool has_immediate_with_ref(Loop *loop) {
-  for (Link *link = loop->immediates.next; link != &loop->immediates; link = link->next)
-    if (callback_of(job_of(link))->holds_loop) return true;
-  return false;
-}
-
-/* How long the poll may wait. A failing loop hurries through the turn that it owes. */
-static double time_to_spare(Loop *loop) {
-  if (!list_is_empty(&loop->posted) || has_immediate_with_ref(loop)) return 0;
-  if (loop->failing && loop->stats.turns <= loop->failed_at_turn + 1) return 0;
-  const Alarm *alarm = alarms_first(&loop->alarms);
-  return alarm ? alarm->due - loop->stats.mark : HUGE_VAL;
-}
-
-static void begin_timers(Loop *loop) {
-  loop->phase = PHASE_TIMERS;
-  loop->phase_time = loop->stats.mark;
-  loop->stats.turns++;
-}
-
-/* Each of these two phases takes what is queued as it begins. The rest waits for the next turn. */
-static void begin_io(lua_State *L, Loop *loop) {
-  ops_sweep(L, loop);
-  double limit = time_to_spare(loop);
-  poll_for_events(loop, limit);
-  if (limit > 0) account(&loop->stats, &loop->stats.idle);
-  loop->phase = PHASE_IO;
-  list_move_all(&loop->due, &loop->posted);
-}
-
-static void begin_immediates(Loop *loop) {
-  loop->phase = PHASE_IMMEDIATES;
-  list_move_all(&loop->due, &loop->immediates);
-}
-
-static Job *next_of_phase(Loop *loop) {
-  if (loop->phase != PHASE_TIMERS) return list_is_empty(&loop->due) ? NULL : take_first(&loop->due);
-  Alarm *alarm = alarms_first(&loop->alarms);
-  if (!alarm || alarm->due > loop->phase_time) return NULL;
-  alarms_clear(&loop->alarms, alarm);
-  return &alarm->job;
-}
-
-/* Returns false if nothing keeps the loop alive. As in Node, that is asked before the first timers
- * and after all later ones. */
-static bool next_phase(lua_State *L, Loop *loop) {
-  if ((loop->phase == PHASE_START || loop->phase == PHASE_TIMERS) && !is_alive(loop)) {
-    loop->phase = PHASE_START;
-    return false;
-  }
-  if (loop->phase == PHASE_TIMERS)
-    begin_io(L, loop);
-  else if (loop->phase == PHASE_IO)
-    begin_immediates(loop);
-  else
-    begin_timers(loop);
-  return true;
-}
-
-/* NULL once all is done. */
-static Job *next_job(lua_State *L, Loop *loop) {
-  for (bool has_run = true;; has_run = false) {
-    interrupt_check(L, loop);
-    Job *job = next_tick_or_microtask(L, loop);
-    if (job) return job;
-    if (has_run) account_for_callback(&loop->stats);
-    job = next_of_phase(loop);
-    if (job) return job;
-    if (!next_phase(L, loop) && !deadlock_break(L, loop)) return NULL;
-  }
+void driver_run_call(lua_State *L, Loop *loop, Job *job) {
+  Origin origin = job->origin;
+  int count = callback_take(L, loop, callback_of(job)) - 1;
+  Task *task = task_new(L, loop, &callback_role, origin, 0, count);
+  lua_rawgeti(L, NEAR_SLOTS, SLOT_CALLS);
+  lua_xmove(L, task->thread, 1);
+  task_start_body(L, loop, task, count);
 }
 
 static void main_ended(lua_State *L, Loop *loop, const Outcome *outcome) {
@@ -152,7 +64,7 @@ static int drive(lua_State *L) {
   Loop *loop = loop_of(L);
   luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
   if (lua_gettop(L) > 0) start_main(L, loop, lua_gettop(L) - 1);
-  for (Job *job; (job = next_job(L, loop)); lua_settop(L, 0)) {
+  for (Job *job; (job = phases_next(L, loop)); lua_settop(L, 0)) {
     /* The code after a top-level wait takes this place in the order. */
     if (job == &loop->top.alarm.job && loop->top.is_woken) {
       loop->direct = &loop->top;
@@ -184,9 +96,9 @@ void driver_run(lua_State *L, Loop *loop, int count) {
   atomic_store_explicit(&loop->driving, true, memory_order_relaxed);
   loop->current = loop->direct = NULL;
   loop->thread = NULL;
-  loop->stats.mark = clock_real();
+  phases_enter(loop);
   bool ok = drive_protected(L, loop, count);
-  account_for_callback(&loop->stats);
+  phases_leave(loop);
   loop->current = &loop->top;
   loop->thread = thread;
   atomic_store_explicit(&loop->driving, false, memory_order_relaxed);
@@ -214,6 +126,8 @@ static int tide_run(lua_State *L) {
 
 void driver_open(lua_State *L) {
   static const luaL_Reg functions[] = {{"run", tide_run}, {NULL, NULL}};
+  loop_push_function(L, make_calls, 0);
+  lua_rawseti(L, NEAR_SLOTS, SLOT_CALLS);
   loop_push_function(L, drive, 0);
   lua_rawseti(L, NEAR_SLOTS, SLOT_DRIVER);
   loop_set_functions(L, functions);

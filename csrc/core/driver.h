@@ -8,6 +8,9 @@
  * `count` values: nothing, or the main function and its arguments. */
 void driver_run(lua_State *L, Loop *loop, int count);
 
+/* The `run` of a callback record whose values are a function and its arguments. */
+void driver_run_call(lua_State *L, Loop *loop, Job *job);
+
 /* Adds `run` to the module table on top of the stack. */
 void driver_open(lua_State *L);
 

@@ -51,30 +51,45 @@ static void remove_listener(lua_State *L, int index) {
   if (listeners_remove(L, index)) announce(L, "remove_listener", index);
 }
 
-/* Pushes the emitter and the event of an outer emit, from the stack of its suspended caller. */
-static bool push_emit_of(lua_State *L, const TaskFrame *frame) {
-  if (frame->task->role != &listener_role || frame->task->has_waited) return false;
-  if (!lua_checkstack(frame->caller, 2)) return false;
-  lua_pushvalue(frame->caller, EMITTER);
-  lua_pushvalue(frame->caller, EVENT_NAME);
-  lua_xmove(frame->caller, L, 2);
-  return true;
+/* Pushes the emitter and the event of each emit under way, innermost first, from the stacks of
+ * their callers. Returns the index of the outermost's emitter. */
+static int push_emits(lua_State *L, const Loop *loop) {
+  luaL_checkstack(L, 2 * TASK_DEPTH_LIMIT + LUA_MINSTACK, NULL);
+  lua_settop(L, EVENT_NAME);
+  for (const TaskFrame *frame = loop->frames; frame; frame = frame->outer) {
+    bool is_emit = frame->task->role == &listener_role && !frame->task->has_waited;
+    if (!is_emit || !lua_checkstack(frame->caller, 2)) continue;
+    lua_pushvalue(frame->caller, EMITTER);
+    lua_pushvalue(frame->caller, EVENT_NAME);
+    lua_xmove(frame->caller, L, 2);
+  }
+  return lua_gettop(L) - 1;
 }
 
-/* Walks outwards through the emits under way, until this one comes round again. */
+/* Narrows the emits from `*outer` to `*inner` to the first one that comes round again, if any does.
+ */
+static void find_cycle(lua_State *L, int *outer, int *inner) {
+  for (int again = *outer - 2; again >= *inner; again -= 2) {
+    for (int first = *outer; first > again; first -= 2) {
+      if (!lua_rawequal(L, first, again) || !lua_rawequal(L, first + 1, again + 1)) continue;
+      *outer = first;
+      *inner = again;
+      return;
+    }
+  }
+}
+
 static _Noreturn void raise_cycle(lua_State *L, const Loop *loop) {
-  error_push_text(L, EVENT_NAME);
-  int chain = lua_gettop(L);
-  bool is_round = false;
-  for (const TaskFrame *frame = loop->frames; frame && !is_round; frame = frame->outer) {
-    if (!push_emit_of(L, frame)) continue;
-    is_round = lua_rawequal(L, -2, EMITTER) && lua_rawequal(L, -1, EVENT_NAME);
-    lua_pushfstring(L, "%s -> %s", error_push_text(L, -1), lua_tostring(L, chain));
-    lua_replace(L, chain);
-    lua_settop(L, chain);
+  int outer = push_emits(L, loop), inner = EMITTER;
+  find_cycle(L, &outer, &inner);
+  error_push_text(L, outer + 1);
+  for (int next = outer - 2; next >= inner; next -= 2) {
+    lua_pushliteral(L, " -> ");
+    error_push_text(L, next + 1);
+    lua_concat(L, 3);
   }
   error_raise(L, "ELOOP", "emits are nested more than %d deep: %s", TASK_DEPTH_LIMIT,
-              lua_tostring(L, chain));
+              lua_tostring(L, -1));
 }
 
 /* Replaces a `once` listener with its function. False if a nested emit has fired it already. */
@@ -90,17 +105,20 @@ static bool open_once(lua_State *L, int index) {
 }
 
 /* The listeners go on the stack first, so that changes meanwhile affect only later emits. */
-static inline bool emit(lua_State *L, const TaskRole *role) {
-  Loop *loop = loop_of(L);
-  int last = lua_gettop(L), arguments = last - EVENT_NAME, count = listeners_push_calls(L);
-  if (count == 0) return false;
+static inline bool emit(lua_State *L, Emitter *emitter, int last, const TaskRole *role) {
+  Loop *loop = loop_checked(L, emitter->loop);
+  const Event *event = listeners_push_calls(L, emitter);
+  if (!event) return false;
+  int arguments = last - EVENT_NAME, count = event->count;
+  bool has_once = event->once_count > 0;
   if (loop->frames && loop->frames->depth >= TASK_DEPTH_LIMIT) raise_cycle(L, loop);
   if (arguments > 4) luaL_checkstack(L, arguments + LUA_MINSTACK, "too many arguments");
   Origin origin = origin_of_work(L, loop);
   for (int call = last + 2; call < last + 2 + count; call++) {
-    if (!open_once(L, call)) continue;
+    if (has_once && !open_once(L, call)) continue;
     Task *task = task_new(L, loop, role, origin, 0, arguments);
-    lua_pushvalue(L, call);
+    /* A sole listener is on top already. */
+    if (count > 1) lua_pushvalue(L, call);
     for (int i = EVENT_NAME + 1; i <= last; i++) lua_pushvalue(L, i);
     task_start(L, loop, task, arguments);
   }
@@ -108,7 +126,8 @@ static inline bool emit(lua_State *L, const TaskRole *role) {
 }
 
 static int emit_with_role(lua_State *L) {
-  lua_pushboolean(L, emit(L, lua_touserdata(L, OWN_UPVALUE(1))));
+  const TaskRole *role = lua_touserdata(L, OWN_UPVALUE(1));
+  lua_pushboolean(L, emit(L, lua_touserdata(L, EMITTER), lua_gettop(L), role));
   return 1;
 }
 
@@ -136,9 +155,9 @@ static int emit_unheard(lua_State *L, int last) {
 }
 
 static int method_emit(lua_State *L) {
-  object_check(L, EMITTER, &emitter_type);
+  Emitter *emitter = object_check(L, EMITTER, &emitter_type);
   int last = lua_gettop(L);
-  if (last < EVENT_NAME || !emit(L, &listener_role)) return emit_unheard(L, last);
+  if (last < EVENT_NAME || !emit(L, emitter, last, &listener_role)) return emit_unheard(L, last);
   lua_pushboolean(L, true);
   return 1;
 }
@@ -355,6 +374,7 @@ static int index_subclass(lua_State *L) {
 
 void emitter_push_new(lua_State *L) {
   Emitter *emitter = object_new(L, &emitter_type, sizeof *emitter, 1);
+  emitter->loop = loop_of(L);
   list_init(&emitter->events);
   emitter->max_listeners = DEFAULT_MAX_LISTENERS;
   lua_newtable(L);

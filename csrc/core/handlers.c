@@ -119,8 +119,7 @@ static int method_finally(lua_State *L) {
 
 static int method_await(lua_State *L) {
   Promise *promise = object_check(L, 1, &promise_type);
-  if (lua_gettop(L) > 1) lua_settop(L, 1);
-  return promise_await(L, loop_of(L), promise);
+  return promise_await(L, loop_checked(L, promise->loop), promise);
 }
 
 static int method_status(lua_State *L) {

@@ -10,13 +10,23 @@ static Listener *listener_at(Link *link) {
 }
 
 /* Pushes the table, and returns the event or NULL. */
-static Event *find_event(lua_State *L) {
+static inline Event *find_event_of(lua_State *L, Emitter *emitter) {
   lua_getiuservalue(L, EMITTER, 1);
+  Event *recent = emitter->recent;
+  if (recent && recent->name && recent->name == lua_topointer(L, EVENT_NAME)) return recent;
   lua_pushvalue(L, EVENT_NAME);
   lua_rawget(L, -2);
-  Event *event = lua_touserdata(L, -1);
+  emitter->recent = lua_touserdata(L, -1);
   lua_pop(L, 1);
-  return event;
+  return emitter->recent;
+}
+
+static Emitter *emitter_of(lua_State *L) {
+  return lua_touserdata(L, EMITTER);
+}
+
+static Event *find_event(lua_State *L) {
+  return find_event_of(L, emitter_of(L));
 }
 
 Listener *listener_new(lua_State *L, int index) {
@@ -35,14 +45,14 @@ static Event *provide_event(lua_State *L) {
   event = find_event(L);
   if (!event) {
     event = fresh;
-    *event = (Event){0};
+    *event = (Event){.name = lua_topointer(L, EVENT_NAME)};
     list_init(&event->listeners);
     lua_pushvalue(L, EVENT_NAME);
     lua_rawsetp(L, -2, event);
     lua_pushvalue(L, EVENT_NAME);
     lua_pushvalue(L, -3);
     lua_rawset(L, -3);
-    list_append(&((Emitter *)lua_touserdata(L, EMITTER))->events, &event->link);
+    list_append(&emitter_of(L)->events, &event->link);
   }
   lua_pop(L, 2);
   return event;
@@ -63,6 +73,7 @@ Event *listeners_add(lua_State *L, bool goes_first) {
   list_append(goes_first ? event->listeners.next : &event->listeners, &listener->link);
   listener->event = event;
   event->count++;
+  event->once_count += listener->is_once;
   event->quiet_count += listener->is_quiet;
   return event;
 }
@@ -73,6 +84,7 @@ static void clear_key(lua_State *L, const void *key) {
 }
 
 static void remove_event(lua_State *L, Event *event) {
+  emitter_of(L)->recent = NULL;
   list_remove(&event->link);
   clear_key(L, event);
   lua_pushvalue(L, EVENT_NAME);
@@ -90,28 +102,30 @@ bool listeners_remove(lua_State *L, int index) {
     clear_key(L, &listener->link);
     clear_key(L, listener);
     event->quiet_count -= listener->is_quiet;
+    event->once_count -= listener->is_once;
     if (--event->count == 0) remove_event(L, event);
   }
   lua_pop(L, 1);
   return has_it;
 }
 
-static inline int push_each(lua_State *L, bool as_calls) {
-  Event *event = find_event(L);
-  if (!event) return 0;
-  if (event->count > 1) luaL_checkstack(L, event->count + LUA_MINSTACK, "too many listeners");
+static inline const Event *push_each(lua_State *L, Emitter *emitter, bool as_calls) {
+  const Event *event = find_event_of(L, emitter);
+  if (!event || event->count == 0) return NULL;
+  if (event->count > 4) luaL_checkstack(L, event->count + LUA_MINSTACK, "too many listeners");
   int table = -1;
   for (Link *link = event->listeners.next; link != &event->listeners; link = link->next)
     lua_rawgetp(L, table--, as_calls ? (void *)link : (void *)listener_at(link));
-  return event->count;
+  return event;
 }
 
-int listeners_push_calls(lua_State *L) {
-  return push_each(L, true);
+const Event *listeners_push_calls(lua_State *L, Emitter *emitter) {
+  return push_each(L, emitter, true);
 }
 
 int listeners_push(lua_State *L) {
-  return push_each(L, false);
+  const Event *event = push_each(L, emitter_of(L), false);
+  return event ? event->count : 0;
 }
 
 bool listeners_push_last(lua_State *L, int index) {
@@ -128,7 +142,7 @@ bool listeners_push_last(lua_State *L, int index) {
 }
 
 void listeners_push_names(lua_State *L) {
-  Emitter *emitter = lua_touserdata(L, EMITTER);
+  Emitter *emitter = emitter_of(L);
   lua_newtable(L);
   lua_getiuservalue(L, EMITTER, 1);
   lua_Integer count = 0;

@@ -13,13 +13,16 @@ enum { EMITTER = 1, EVENT_NAME };
 
 typedef struct Emitter {
   Object object;
+  Loop *loop; /* quicker to reach than the upvalue */
   Link events;
+  struct Event *recent; /* the one last looked for, or NULL */
   double max_listeners;
 } Emitter;
 
 typedef struct Event {
   Link link, listeners;
-  int count;
+  const void *name; /* its address, unless it is a number or the like */
+  int count, once_count;
   int quiet_count; /* of those that belong to `wait` and `stream`, which draw no warning */
   bool has_warned;
 } Event;
@@ -41,9 +44,9 @@ Event *listeners_add(lua_State *L, bool goes_first);
 /* Removes the listener at `index`. Returns false if the event does not have it. */
 bool listeners_remove(lua_State *L, int index);
 /* Pushes the table, and then for each listener of the event what a call needs: the function, or for
- * a `once` the listener. Returns how many there are. */
-int listeners_push_calls(lua_State *L);
-/* The same with the listeners themselves. */
+ * a `once` the listener. NULL if there are none. */
+const Event *listeners_push_calls(lua_State *L, Emitter *emitter);
+/* The same with the listeners themselves. Returns how many. */
 int listeners_push(lua_State *L);
 /* Pushes the last listener of the event that calls the function at `index`. False if none. */
 bool listeners_push_last(lua_State *L, int index);

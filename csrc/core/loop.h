@@ -32,7 +32,8 @@ typedef struct CallbackPool {
 typedef struct Stats {
   lua_Integer turns, callbacks;
   double idle, busy, longest;
-  double mark; /* when the time up to now was last accounted for */
+  bool has_run; /* a job has, since the mark */
+  double mark;  /* when the time up to now was last accounted for */
 } Stats;
 
 struct Loop {
@@ -50,6 +51,7 @@ struct Loop {
   Link ticks, microtasks, rejections, immediates, posted;
   Link due; /* what is left of the I/O or immediates phase */
   Alarms alarms;
+  Job *next_job; /* taken from its queue, but not run yet */
   Phase phase;
   double phase_time;
   bool in_microtasks;
@@ -91,10 +93,13 @@ static inline Loop *loop_of_finalizer(lua_State *L) {
   return lua_touserdata(L, LOOP_UPVALUE);
 }
 
-static inline Loop *loop_of(lua_State *L) {
-  Loop *loop = loop_of_finalizer(L);
+static inline Loop *loop_checked(lua_State *L, Loop *loop) {
   if (loop->closed) loop_raise_closed(L);
   return loop;
+}
+
+static inline Loop *loop_of(lua_State *L) {
+  return loop_checked(L, loop_of_finalizer(L));
 }
 
 /* Pushes a tide function. It pops `own` values, which become OWN_UPVALUE(1) and on. */

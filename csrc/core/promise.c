@@ -9,6 +9,7 @@
 Promise *promise_new(lua_State *L, Loop *loop, const ObjectType *type, Reaction *reaction) {
   Promise *promise =
       object_new(L, type, sizeof *promise, reaction ? PROMISE_EXTRA : PROMISE_TRACEBACK);
+  promise->loop = loop;
   list_init(&promise->waiters);
   promise->reaction = reaction;
   promise->origin = origin_of_work(L, loop);
@@ -155,8 +156,8 @@ static void pack(lua_State *L, int count) {
   for (int i = count; i > 0; i--) lua_rawseti(L, -i - 1, i);
 }
 
-int promise_push_values(lua_State *L, int index) {
-  int count = (int)promise_at(L, index)->count;
+static inline int push_values(lua_State *L, const Promise *promise, int index) {
+  int count = (int)promise->count;
   if (count == 0) return 0;
   lua_getiuservalue(L, index, PROMISE_VALUE);
   if (count == 1) return 1;
@@ -164,6 +165,10 @@ int promise_push_values(lua_State *L, int index) {
   for (int i = 1; i <= count; i++) lua_rawgeti(L, -i, i);
   lua_remove(L, -count - 1);
   return count;
+}
+
+int promise_push_values(lua_State *L, int index) {
+  return push_values(L, promise_at(L, index), index);
 }
 
 static void push_error(lua_State *L, int index) {
@@ -246,6 +251,8 @@ int promise_await(lua_State *L, Loop *loop, Promise *promise) {
   static const WaitKind awaiting = {.name = "await", .abort = abort_await, .finish = finish_await};
   Task *task = wait_caller(L, loop);
   if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
+  if (promise->state == PROMISE_FULFILLED && wait_may_skip_step(loop, task))
+    return push_values(L, promise, 1);
   if (promise->state == PROMISE_PENDING) slots_reserve(L, loop, 1);
   if (promise->state != PROMISE_PENDING) {
     mark_handled(L, loop, promise);

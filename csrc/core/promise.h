@@ -21,6 +21,7 @@ enum { REACTION_TARGET = 1, REACTION_SOURCE };
 
 typedef struct Promise {
   Object object;
+  Loop *loop; /* quicker to reach than the upvalue */
   Task *task; /* while its task runs */
   Reaction *reaction;
   union {
@@ -51,7 +52,7 @@ void promise_copy(lua_State *L, Loop *loop, int index, int source);
 void promise_follow(lua_State *L, Loop *loop, int target, int source, uint32_t position);
 /* Pushes a settled promise's values, or its error, and returns how many. */
 int promise_push_values(lua_State *L, int index);
-/* Ends a waiting call with the outcome of the promise at index 1, the only value on the stack. */
+/* Ends a waiting call with the outcome of the promise at index 1. */
 int promise_await(lua_State *L, Loop *loop, Promise *promise);
 
 static inline Promise *promise_at(lua_State *L, int index) {

@@ -7,21 +7,23 @@
 #include "core/args.h"
 #include "core/callback.h"
 #include "core/clock.h"
+#include "core/driver.h"
 #include "core/failure.h"
 #include "core/object.h"
 #include "core/where.h"
 
-typedef struct Handle {
+typedef struct Immediate {
   Object object;
   CallbackRef record;
-} Handle;
+} Immediate;
 
 /* Its user values are the function and its arguments, for a `refresh` after it has fired. */
 typedef struct Timer {
-  Handle handle;
-  double delay;
+  Object object;
+  CallbackRef record;
   uint16_t value_count;
-  bool has_ref, repeats, is_cancelled;
+  bool has_ref : 1, repeats : 1, is_cancelled : 1;
+  double delay;
 } Timer;
 
 static const ObjectType timer_type, immediate_type;
@@ -46,25 +48,25 @@ static Callback *schedule_in(lua_State *L, Loop *loop, Link *queue, const JobKin
 }
 
 static int tide_next_tick(lua_State *L) {
-  static const JobKind tick = {.name = "tick", .run = callback_run};
+  static const JobKind tick = {.name = "tick", .run = driver_run_call};
   Loop *loop = loop_of(L);
   schedule_in(L, loop, &loop->ticks, &tick, lua_gettop(L));
   return 0;
 }
 
 static int tide_queue_microtask(lua_State *L) {
-  static const JobKind microtask = {.name = "microtask", .run = callback_run};
+  static const JobKind microtask = {.name = "microtask", .run = driver_run_call};
   Loop *loop = loop_of(L);
   schedule_in(L, loop, &loop->microtasks, &microtask, lua_gettop(L));
   return 0;
 }
 
 static int tide_set_immediate(lua_State *L) {
-  static const JobKind immediate = {.name = "immediate", .run = callback_run};
+  static const JobKind immediate = {.name = "immediate", .run = driver_run_call};
   Loop *loop = loop_of(L);
   int last = lua_gettop(L);
   if (last == 0) args_raise_type(L, 1, "function");
-  Handle *handle = object_new(L, &immediate_type, sizeof *handle, 0);
+  Immediate *handle = object_new(L, &immediate_type, sizeof *handle, 0);
   handle->record = callback_ref(schedule_in(L, loop, &loop->immediates, &immediate, last));
   return 1;
 }
@@ -82,11 +84,11 @@ static void run_interval(lua_State *L, Loop *loop, Job *job) {
   alarms_set(alarms, &callback->alarm, alarms->watched_due, callback->delay);
 }
 
-static const JobKind timeout_job = {.name = "timeout", .run = callback_run};
+static const JobKind timeout_job = {.name = "timeout", .run = driver_run_call};
 static const JobKind interval_job = {.name = "interval", .run = run_interval};
 
 static void arm(lua_State *L, Loop *loop, Timer *timer, Callback *callback) {
-  timer->handle.record = callback_ref(callback);
+  timer->record = callback_ref(callback);
   if (!callback) return;
   alarms_reserve(L, &loop->alarms);
   alarms_clear(&loop->alarms, &callback->alarm);
@@ -128,26 +130,28 @@ static int return_self(lua_State *L) {
 }
 
 /* A closed loop has freed its records, and `<close>` must bear that. */
-static Callback *record_of(lua_State *L, const Handle *handle) {
-  return loop_of_finalizer(L)->closed ? NULL : callback_deref(handle->record);
+static Callback *record_of(const Loop *loop, CallbackRef record) {
+  return loop->closed ? NULL : callback_deref(record);
 }
 
-static int cancel(lua_State *L, const Handle *handle) {
-  Callback *callback = record_of(L, handle);
-  if (callback) callback_free(L, loop_of(L), callback);
+static int cancel(lua_State *L, CallbackRef record) {
+  Loop *loop = loop_of_finalizer(L);
+  Callback *callback = record_of(loop, record);
+  if (callback) callback_free(L, loop, callback);
   return return_self(L);
 }
 
-static int set_ref(lua_State *L, const Handle *handle, bool has_ref) {
-  Callback *callback = record_of(L, handle);
-  if (callback) callback_hold(loop_of(L), callback, has_ref);
+static int set_ref(lua_State *L, CallbackRef record, bool has_ref) {
+  Loop *loop = loop_of_finalizer(L);
+  Callback *callback = record_of(loop, record);
+  if (callback) callback_hold(loop, callback, has_ref);
   return return_self(L);
 }
 
 static int timer_cancel(lua_State *L) {
   Timer *timer = object_check(L, 1, &timer_type);
   timer->is_cancelled = true;
-  return cancel(L, &timer->handle);
+  return cancel(L, timer->record);
 }
 
 static Callback *schedule_again(lua_State *L, Loop *loop, const Timer *timer) {
@@ -160,7 +164,7 @@ static Callback *schedule_again(lua_State *L, Loop *loop, const Timer *timer) {
 static int timer_refresh(lua_State *L) {
   Timer *timer = object_check(L, 1, &timer_type);
   Loop *loop = loop_of(L);
-  Callback *callback = record_of(L, &timer->handle);
+  Callback *callback = record_of(loop, timer->record);
   if (callback)
     arm(L, loop, timer, callback);
   else if (!timer->is_cancelled && !timer->repeats)
@@ -171,7 +175,7 @@ static int timer_refresh(lua_State *L) {
 static int set_timer_ref(lua_State *L, bool has_ref) {
   Timer *timer = object_check(L, 1, &timer_type);
   timer->has_ref = has_ref;
-  return set_ref(L, &timer->handle, has_ref);
+  return set_ref(L, timer->record, has_ref);
 }
 
 static int timer_ref(lua_State *L) {
@@ -188,20 +192,25 @@ static int timer_has_ref(lua_State *L) {
   return 1;
 }
 
+static CallbackRef check_immediate(lua_State *L) {
+  const Immediate *immediate = object_check(L, 1, &immediate_type);
+  return immediate->record;
+}
+
 static int immediate_cancel(lua_State *L) {
-  return cancel(L, object_check(L, 1, &immediate_type));
+  return cancel(L, check_immediate(L));
 }
 
 static int immediate_ref(lua_State *L) {
-  return set_ref(L, object_check(L, 1, &immediate_type), true);
+  return set_ref(L, check_immediate(L), true);
 }
 
 static int immediate_unref(lua_State *L) {
-  return set_ref(L, object_check(L, 1, &immediate_type), false);
+  return set_ref(L, check_immediate(L), false);
 }
 
 static int immediate_has_ref(lua_State *L) {
-  const Callback *callback = record_of(L, object_check(L, 1, &immediate_type));
+  const Callback *callback = record_of(loop_of_finalizer(L), check_immediate(L));
   lua_pushboolean(L, callback && callback->holds_loop);
   return 1;
 }

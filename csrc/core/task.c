@@ -97,11 +97,10 @@ static void leave_tree(lua_State *L, Loop *loop, Task *task) {
 }
 
 /* Only a coroutine that returned is used again: before Lua 5.4.8, one that was reset is unsafe. */
-static void put_away(lua_State *L, Loop *loop, Task *task, bool has_returned) {
+static inline void put_away(lua_State *L, Loop *loop, Task *task, bool has_returned) {
   if (task->in_tree) leave_tree(L, loop, task);
   if (task->trace) slots_release(L, loop, &task->trace);
   if (has_returned && loop->idle_task_count < IDLE_LIMIT) {
-    lua_settop(task->thread, 0);
     make_idle(loop, task);
     return;
   }
@@ -126,7 +125,7 @@ static void finish(lua_State *L, Loop *loop, Task *task, bool has_returned, bool
   if (outcome.scope) scope_check_ended(loop, outcome.scope);
 }
 
-static int resume_thread(lua_State *L, Loop *loop, Task *task, int count, int *results) {
+static inline int resume_thread(lua_State *L, Loop *loop, Task *task, int count, int *results) {
   TaskFrame frame = {loop->frames, task, L, loop->frames ? loop->frames->depth + 1 : 1};
   Task *outer_task = loop->current;
   lua_State *outer_thread = loop->thread;
@@ -147,10 +146,6 @@ static void run(lua_State *L, Loop *loop, Task *task, int count);
 static void collect(lua_State *L, Loop *loop, Task *task, bool has_returned, int results) {
   lua_State *thread = task->thread;
   bool ok = has_returned && lua_toboolean(thread, 1);
-  if (ok && task->role->only_fails) {
-    put_away(L, loop, task, true);
-    return;
-  }
   int top = lua_gettop(L), count = ok ? results - 1 : 1;
   if (count <= 2 || lua_checkstack(L, count + LUA_MINSTACK)) {
     lua_xmove(thread, L, count);
@@ -158,8 +153,9 @@ static void collect(lua_State *L, Loop *loop, Task *task, bool has_returned, int
     ok = false;
     lua_pushliteral(L, "not enough memory");
   }
+  if (has_returned) lua_settop(thread, 0);
   if (ok && count == 1 && task->role->follow_up && task->role->follow_up(L, task)) {
-    lua_settop(thread, 0);
+    lua_pushcfunction(thread, coroutine_body);
     run(L, loop, task, coroutine_prepare(L, thread, 1));
   } else {
     finish(L, loop, task, has_returned, ok, count);
@@ -173,12 +169,20 @@ static void run(lua_State *L, Loop *loop, Task *task, int count) {
     coroutine_refuse_yield(task->thread);
     status = resume_thread(L, loop, task, 0, &results);
   }
-  if (status != LUA_YIELD) collect(L, loop, task, status == LUA_OK, results);
+  if (status == LUA_OK && results == 0)
+    put_away(L, loop, task, true);
+  else if (status != LUA_YIELD)
+    collect(L, loop, task, status == LUA_OK, results);
+}
+
+void task_start_body(lua_State *L, Loop *loop, Task *task, int count) {
+  loop->stats.callbacks++;
+  run(L, loop, task, coroutine_prepare(L, task->thread, count));
 }
 
 void task_start(lua_State *L, Loop *loop, Task *task, int count) {
-  loop->stats.callbacks++;
-  run(L, loop, task, coroutine_prepare(L, task->thread, count));
+  lua_pushcfunction(task->thread, task->role->only_fails ? coroutine_quiet_body : coroutine_body);
+  task_start_body(L, loop, task, count);
 }
 
 void task_call(lua_State *L, Loop *loop, Origin origin, int count) {

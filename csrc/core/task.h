@@ -25,7 +25,7 @@ typedef struct TaskRole {
   /* May put a function beneath a task's one result and return true; the task then goes on as that
    * call. NULL for most. */
   bool (*follow_up)(lua_State *L, Task *task);
-  bool only_fails; /* `ended` has no interest in success */
+  bool only_fails; /* `ended` is not called after a success */
 } TaskRole;
 
 typedef enum Wake { WAKE_RESULT, WAKE_CANCELLED, WAKE_ERROR } Wake;
@@ -76,6 +76,8 @@ Task *task_new(lua_State *L, Loop *loop, const TaskRole *role, Origin origin, in
 void task_adopt(Loop *loop, Task *child);
 /* Pops a function and its `count` arguments, and runs it until it ends or first waits. */
 void task_start(lua_State *L, Loop *loop, Task *task, int count);
+/* The same, for a caller that has pushed a body of its own on the task's coroutine. */
+void task_start_body(lua_State *L, Loop *loop, Task *task, int count);
 /* Pops a function and its `count` arguments, and runs it as a callback: a task with no parent,
  * whose error is unhandled. For use in a job's `run`. */
 void task_call(lua_State *L, Loop *loop, Origin origin, int count);

@@ -27,13 +27,17 @@ void traceback_push_here(lua_State *L, Loop *loop, int index) {
     return;
   }
   traceback_push_recorded(L, loop, loop->current, index);
-  if (lua_isnil(L, -1)) {
+  bool is_first = lua_isnil(L, -1);
+  if (!is_first && (loop->current->trace_is_whole || lua_rawlen(L, -1) > LENGTH_LIMIT)) return;
+  where_push_frames(L, loop, 0);
+  if (lua_rawlen(L, -1) == 0) {
     lua_pop(L, 1);
-    lua_pushliteral(L, "stack traceback:");
-  } else if (loop->current->trace_is_whole || lua_rawlen(L, -1) > LENGTH_LIMIT) {
     return;
   }
-  where_push_frames(L, loop, 0);
+  if (is_first) {
+    lua_pushliteral(L, "stack traceback:");
+    lua_replace(L, -3);
+  }
   lua_concat(L, 2);
 }
 

@@ -29,7 +29,7 @@ static _Noreturn void raise_cannot_wait(lua_State *L, const Loop *loop) {
               "the call, or use tide.spawn");
 }
 
-Task *wait_caller(lua_State *L, Loop *loop) {
+Task *wait_caller_otherwise(lua_State *L, Loop *loop) {
   if (!wait_is_possible(L, loop)) raise_cannot_wait(L, loop);
   /* A Ctrl-C between two top-level waits has to stop the second from starting. */
   if (loop->current == &loop->top) interrupt_check(L, loop);

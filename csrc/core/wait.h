@@ -18,8 +18,13 @@ struct WaitKind {
 
 /* Whether a waiting call from `L` would be allowed, rather than raise ENOWAIT. */
 bool wait_is_possible(lua_State *L, const Loop *loop);
+Task *wait_caller_otherwise(lua_State *L, Loop *loop);
+
 /* Begins a waiting call: returns the calling task, or raises ENOWAIT. */
-Task *wait_caller(lua_State *L, Loop *loop);
+static inline Task *wait_caller(lua_State *L, Loop *loop) {
+  bool is_in_task = loop->thread == L && loop->current != &loop->top && lua_isyieldable(L);
+  return is_in_task ? loop->current : wait_caller_otherwise(L, loop);
+}
 
 static inline bool task_is_cancelled(const Task *task) {
   return task->inner->cancelled;

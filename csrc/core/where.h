@@ -19,7 +19,8 @@ Origin origin_here(lua_State *L, Loop *loop);
 /* The origin with no line. */
 static inline Origin origin_inherited(const Loop *loop) {
   const Task *task = loop->current ? loop->current : &loop->top;
-  return (Origin){.owner = task->alarm.job.origin.owner, .shielded = task->inner->shields > 0};
+  Origin own = task->alarm.job.origin;
+  return (Origin){.owner = own.owner, .shielded = own.shielded || task->inner->shields > 0};
 }
 
 /* For hot paths: the line is looked up only while the loop records sites. */

@@ -9,14 +9,9 @@ local STREAM_OPTIONS = { close = check.event_name, limit = check.count(1) }
 ---@class tide.Subscription
 ---@field emitter tide.Emitter
 ---@field listeners table<userdata, any> each listener's event
+---@field unraised { error: any }? an "error" event that the subscriber has yet to be given
 local Subscription = {}
 Subscription.__index = Subscription
-
----@param emitter tide.Emitter
----@return tide.Subscription
-local function subscribe(emitter)
-  return setmetatable({ emitter = emitter, listeners = {} }, Subscription)
-end
 
 ---@param name any
 ---@param fn function
@@ -24,33 +19,59 @@ function Subscription:on(name, fn)
   self.listeners[core.listen(self.emitter, name, fn)] = name
 end
 
-function Subscription:close()
+function Subscription:stop()
   for listener, name in pairs(self.listeners) do
     self.listeners[listener] = nil
     core.unlisten(self.emitter, name, listener)
   end
 end
-Subscription.__close = Subscription.close
+
+function Subscription:raise_any_error()
+  local unraised = self.unraised
+  self.unraised = nil
+  if unraised then error(unraised.error, 0) end
+end
+
+---Since its listener kept `emit` from raising an error, a subscriber that leaves early still gets it.
+function Subscription:__close()
+  self:stop()
+  self:raise_any_error()
+end
+
+---@param emitter tide.Emitter
+---@param name any
+---@param on_event function
+---@param on_error function called once an "error" event has stopped the subscription
+---@return tide.Subscription
+local function subscribe(emitter, name, on_event, on_error)
+  local subscription = setmetatable({ emitter = emitter, listeners = {} }, Subscription)
+  subscription:on(name, on_event)
+  if name == "error" then return subscription end
+  subscription:on("error", function(err)
+    subscription.unraised = subscription.unraised or { error = err }
+    subscription:stop()
+    on_error()
+  end)
+  return subscription
+end
 
 ---Waits for the next such event and returns its arguments. An "error" event raises.
 ---@param emitter tide.Emitter
 ---@param name any
 ---@return any ...
 local function wait(emitter, name)
+  check.argument("wait", 1, name, check.event_name)
   core.begin_wait()
-  local subscription <close> = subscribe(emitter)
-  local arrival, deliver = core.deferred()
-  -- The values travel in a table, or a sole promise among them would be adopted.
-  local function listener(ok)
-    return function(...)
-      subscription:close()
-      deliver(ok, table.pack(...))
-    end
-  end
-  subscription:on(name, listener(true))
-  if name ~= "error" then subscription:on("error", listener(false)) end
-  local ok, values = arrival:await()
-  if not ok then error(values[1], 0) end
+  local arrival, wake = core.deferred()
+  local subscription, values
+  subscription = subscribe(emitter, name, function(...)
+    values = values or table.pack(...)
+    subscription:stop()
+    wake()
+  end, wake)
+  local _ <close> = subscription
+  arrival:await()
+  subscription:raise_any_error()
   return table.unpack(values, 1, values.n)
 end
 
@@ -58,13 +79,17 @@ end
 ---@class tide.EventBuffer
 ---@field subscription tide.Subscription
 ---@field events table<integer, table>
+---@field limit number
 ---@field taken integer
 ---@field received integer
----@field ending { failed: boolean, error: any }? what follows the last event
+---@field has_ended boolean?
+---@field has_overflowed boolean?
 ---@field arrival tide.Promise? what the reader awaits while there is nothing to take
 ---@field wake function?
 local Buffer = {}
 Buffer.__index = Buffer
+
+local AT_HAND = core.resolve()
 
 function Buffer:notify()
   local wake = self.wake
@@ -72,42 +97,44 @@ function Buffer:notify()
   if wake then wake() end
 end
 
----@param failed boolean
----@param err any
-function Buffer:finish(failed, err)
-  self.ending = self.ending or { failed = failed, error = err }
-  self.subscription:close()
+function Buffer:finish()
+  self.has_ended = true
+  self.subscription:stop()
   self:notify()
 end
 
 function Buffer:__close()
-  self:finish(false)
+  self:finish()
+  self.subscription:raise_any_error()
 end
 
----@param limit number
 ---@param ... any
-function Buffer:add(limit, ...)
-  if self.ending then return end
-  if self.received - self.taken >= limit then
-    return self:finish(true, core.error("EOVERFLOW", ("more than %d events wait to be read"):format(limit)))
+function Buffer:add(...)
+  if self.has_ended then return end
+  if self.received - self.taken >= self.limit then
+    self.has_overflowed = true
+    return self:finish()
   end
   self.received = self.received + 1
   self.events[self.received] = table.pack(...)
   self:notify()
 end
 
+---@return boolean
+function Buffer:is_ready()
+  return self.taken < self.received or self.has_ended == true
+end
+
 ---@return integer? n
 ---@return any ...
 function Buffer:take()
   repeat
-    if self.taken == self.received and not self.ending and not self.arrival then
-      self.arrival, self.wake = core.deferred()
-    end
-    (self.arrival or core.resolve()):await()
-  until self.taken < self.received or self.ending
+    if not self:is_ready() and not self.arrival then self.arrival, self.wake = core.deferred() end
+    (self.arrival or AT_HAND):await()
+  until self:is_ready()
   if self.taken == self.received then
-    if self.ending.failed then error(self.ending.error, 0) end
-    return nil
+    if self.has_overflowed then error(core.error("EOVERFLOW", ("more than %d events waited"):format(self.limit))) end
+    return self.subscription:raise_any_error()
   end
   self.taken = self.taken + 1
   local values = self.events[self.taken]
@@ -123,13 +150,12 @@ end
 ---@return nil, nil
 ---@return tide.EventBuffer closer
 local function stream(emitter, name, options)
+  check.argument("stream", 1, name, check.event_name)
   options = check.options("stream", 2, options, STREAM_OPTIONS)
-  local limit = options.limit or DEFAULT_LIMIT
-  local subscription = subscribe(emitter)
-  local buffer = setmetatable({ subscription = subscription, events = {}, taken = 0, received = 0 }, Buffer)
-  subscription:on(name, function(...) buffer:add(limit, ...) end)
-  if options.close ~= nil then subscription:on(options.close, function() buffer:finish(false) end) end
-  if name ~= "error" then subscription:on("error", function(err) buffer:finish(true, err) end) end
+  local buffer = setmetatable({ events = {}, limit = options.limit or DEFAULT_LIMIT, taken = 0, received = 0 }, Buffer)
+  local function finish() buffer:finish() end
+  buffer.subscription = subscribe(emitter, name, function(...) buffer:add(...) end, finish)
+  if options.close ~= nil then buffer.subscription:on(options.close, finish) end
   return function() return buffer:take() end, nil, nil, buffer
 end
 

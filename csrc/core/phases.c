@@ -1,0 +1,138 @@
+#include "core/phases.h"
+
+#include <math.h>
+
+#include "core/callback.h"
+#include "core/clock.h"
+#include "core/deadlock.h"
+#include "core/failure.h"
+#include "core/interrupt.h"
+#include "core/op.h"
+#include "core/poller.h"
+#include "core/unhandled.h"
+
+/* Adds the time since the last mark to `*total`, and returns it. */
+static double account(Stats *stats, double *total) {
+  double now = clock_real(), spent = now - stats->mark;
+  stats->mark = now;
+  *total += spent;
+  return spent;
+}
+
+static void account_for_callback(Stats *stats) {
+  double spent = account(stats, &stats->busy);
+  stats->has_run = false;
+  if (spent > stats->longest) stats->longest = spent;
+}
+
+static Job *take_first(Link *queue) {
+  Job *job = job_of(queue->next);
+  list_remove(&job->link);
+  return job;
+}
+
+/* All ticks, then all microtasks, again until both are empty. */
+static inline Job *next_tick_or_microtask(Loop *loop) {
+  bool has_microtask = !list_is_empty(&loop->microtasks), has_tick = !list_is_empty(&loop->ticks);
+  loop->in_microtasks = has_microtask && (loop->in_microtasks || !has_tick);
+  if (loop->in_microtasks) return take_first(&loop->microtasks);
+  return has_tick ? take_first(&loop->ticks) : NULL;
+}
+
+static bool is_alive(Loop *loop) {
+  if (loop->failing && failure_has_unwound(loop)) return false;
+  return loop->holds > 0 || !list_is_empty(&loop->posted);
+}
+
+static bool has_immediate_with_ref(Loop *loop) {
+  for (Link *link = loop->immediates.next; link != &loop->immediates; link = link->next)
+    if (callback_of(job_of(link))->holds_loop) return true;
+  return false;
+}
+
+/* How long the poll may wait. A failing loop hurries through the turn that it owes. */
+static double time_to_spare(Loop *loop) {
+  if (!list_is_empty(&loop->posted) || has_immediate_with_ref(loop)) return 0;
+  if (loop->failing && loop->stats.turns <= loop->failed_at_turn + 1) return 0;
+  const Alarm *alarm = alarms_first(&loop->alarms);
+  return alarm ? alarm->due - loop->stats.mark : HUGE_VAL;
+}
+
+static void begin_timers(Loop *loop) {
+  loop->phase = PHASE_TIMERS;
+  loop->phase_time = loop->stats.mark;
+  loop->stats.turns++;
+}
+
+/* Each of these two phases takes what is queued as it begins. The rest waits for the next turn. */
+static void begin_io(lua_State *L, Loop *loop) {
+  ops_sweep(L, loop);
+  double limit = time_to_spare(loop);
+  poll_for_events(loop, limit);
+  if (limit > 0) account(&loop->stats, &loop->stats.idle);
+  loop->phase = PHASE_IO;
+  list_move_all(&loop->due, &loop->posted);
+}
+
+static void begin_immediates(Loop *loop) {
+  loop->phase = PHASE_IMMEDIATES;
+  list_move_all(&loop->due, &loop->immediates);
+}
+
+static Job *next_of_phase(Loop *loop) {
+  if (loop->phase != PHASE_TIMERS) return list_is_empty(&loop->due) ? NULL : take_first(&loop->due);
+  Alarm *alarm = alarms_first(&loop->alarms);
+  if (!alarm || alarm->due > loop->phase_time) return NULL;
+  alarms_clear(&loop->alarms, alarm);
+  return &alarm->job;
+}
+
+/* Returns false if nothing keeps the loop alive. As in Node, that is asked before the first timers
+ * and after all later ones. */
+static bool next_phase(lua_State *L, Loop *loop) {
+  if ((loop->phase == PHASE_START || loop->phase == PHASE_TIMERS) && !is_alive(loop)) {
+    loop->phase = PHASE_START;
+    return false;
+  }
+  if (loop->phase == PHASE_TIMERS)
+    begin_io(L, loop);
+  else if (loop->phase == PHASE_IO)
+    begin_immediates(loop);
+  else
+    begin_timers(loop);
+  return true;
+}
+
+Job *phases_next_at_hand(Loop *loop) {
+  if (atomic_load_explicit(&loop->interrupted, memory_order_relaxed)) return NULL;
+  Job *job = next_tick_or_microtask(loop);
+  if (!job && list_is_empty(&loop->rejections)) {
+    if (loop->stats.has_run) account_for_callback(&loop->stats);
+    job = next_of_phase(loop);
+  }
+  if (job) loop->stats.has_run = true;
+  return job;
+}
+
+Job *phases_next(lua_State *L, Loop *loop) {
+  Job *job = loop->next_job;
+  loop->next_job = NULL;
+  while (!job && !(job = phases_next_at_hand(loop))) {
+    if (atomic_load_explicit(&loop->interrupted, memory_order_relaxed))
+      interrupt_take(L, loop);
+    else if (!list_is_empty(&loop->rejections))
+      unhandled_report_noted(L, loop);
+    else if (!next_phase(L, loop) && !deadlock_break(L, loop))
+      return NULL;
+  }
+  return job;
+}
+
+void phases_enter(Loop *loop) {
+  loop->stats.mark = clock_real();
+  loop->stats.has_run = true;
+}
+
+void phases_leave(Loop *loop) {
+  account_for_callback(&loop->stats);
+}
