@@ -1,0 +1,25 @@
+#include "io/io.h"
+
+#include "io/file.h"
+#include "io/fs.h"
+#include "io/lookup.h"
+#include "io/watch.h"
+
+void io_open(lua_State *L) {
+  streams_open(L);
+
+  lua_newtable(L);
+  loop_set_functions(L, fs_folder_functions);
+  loop_set_functions(L, fs_name_functions);
+  loop_set_functions(L, fs_read_functions);
+  loop_set_functions(L, fs_remove_functions);
+  loop_set_functions(L, fs_write_functions);
+  fs_stat_open(L);
+  files_open(L);
+  watch_open(L);
+  lua_setfield(L, -2, "fs");
+
+  lua_newtable(L);
+  lookup_open(L);
+  lua_setfield(L, -2, "dns");
+}

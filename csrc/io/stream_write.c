@@ -1,0 +1,140 @@
+/* Writing a stream. Small writes gather in the buffer while the transport is busy; a large one goes
+ * through it a piece at a time, so memory stays flat however slow the other end is. */
+#include <string.h>
+
+#include "core/args.h"
+#include "core/error.h"
+#include "core/wait.h"
+#include "io/stream.h"
+
+enum { HIGH_WATER = 256 * 1024 };
+
+static size_t room_in(const Stream *stream) {
+  size_t length = buffer_length(&stream->output);
+  return length < HIGH_WATER ? HIGH_WATER - length : 0;
+}
+
+/* Tells the transport of bytes that were added to an output of `length_before`. */
+static void offer(Stream *stream, size_t length_before) {
+  if (length_before > 0 || buffer_length(&stream->output) == 0) return;
+  stream->sends++;
+  resource_hold(stream->loop, &stream->resource, true);
+  stream->transport->send(stream);
+}
+
+/* ---- A write that has to wait ---- */
+
+typedef struct WriteOp {
+  StreamOp base;
+  const char *bytes;
+  size_t left;
+  bool has_begun;
+} WriteOp;
+
+/* The rest of a write that has begun cannot be left out, so nothing may follow it. */
+static void fail_for_memory(WriteOp *op) {
+  Stream *stream = op->base.stream;
+  op->base.status = UV_ENOMEM;
+  if (!op->has_begun) return;
+  stream->write_error = UV_ENOMEM;
+  stream->failed_syscall = op->base.syscall;
+}
+
+static void hand_over(WriteOp *op, size_t count) {
+  Stream *stream = op->base.stream;
+  size_t length_before = buffer_length(&stream->output);
+  if (!buffer_append(&stream->output, op->bytes, count)) {
+    fail_for_memory(op);
+    return;
+  }
+  op->has_begun = true;
+  op->bytes += count;
+  op->left -= count;
+  offer(stream, length_before);
+}
+
+static bool step_write(StreamOp *base) {
+  WriteOp *op = (WriteOp *)base;
+  Stream *stream = base->stream;
+  if (!stream->is_writable) base->status = UV_EBADF;
+  if (!stream_may_write(stream)) return false;
+  while (!stream_op_take_write_error(base) && base->status == 0) {
+    if (op->left == 0) return stream->writes_behind || stream->sends == 0;
+    size_t room = room_in(stream);
+    if (room == 0) return false;
+    hand_over(op, op->left < room ? op->left : room);
+  }
+  return true;
+}
+
+/* A write is sent whole or not at all, so that whatever follows it still makes sense. */
+static Abort abort_write(Op *base) {
+  WriteOp *op = (WriteOp *)base;
+  stream_op_abort(base);
+  if (op->has_begun && op->left > 0) hand_over(op, op->left);
+  return ABORT_STOPPED;
+}
+
+static int push_write_result(lua_State *L, Op *base) {
+  StreamOp *op = (StreamOp *)base;
+  if (op->status < 0) return stream_op_push_error(L, op);
+  slots_push_first(L, base->anchors);
+  return 1;
+}
+
+static const OpKind write_kind = {"write", stream_op_start, abort_write, push_write_result,
+                                  .discard = stream_op_discard};
+
+static int wait_for_room(lua_State *L, const StreamObject *object) {
+  lua_concat(L, lua_gettop(L) - 1);
+  WriteOp *op = stream_op_new(L, object, &write_kind, sizeof *op);
+  op->base.step = step_write;
+  op->bytes = lua_tolstring(L, 2, &op->left);
+  op_anchor(L, &op->base.op, 1, 2);
+  return op_wait(L, &op->base.op);
+}
+
+/* ---- The method ---- */
+
+/* Turns numbers into strings where they stand, and returns the length of all the arguments. */
+static size_t check_pieces(lua_State *L, int last) {
+  size_t total = 0;
+  for (int i = 2; i <= last; i++) {
+    size_t length;
+    if (!lua_tolstring(L, i, &length)) args_raise_type(L, i, "string");
+    total += length;
+  }
+  return total;
+}
+
+static void gather_pieces(lua_State *L, Stream *stream, int last, size_t total) {
+  size_t length_before = buffer_length(&stream->output);
+  char *room = buffer_reserve(&stream->output, total);
+  if (!room) error_raise_no_memory(L);
+  for (int i = 2; i <= last; i++) {
+    size_t length;
+    const char *bytes = lua_tolstring(L, i, &length);
+    room = mempcpy(room, bytes, length);
+  }
+  stream->output.end += total;
+  offer(stream, length_before);
+}
+
+static bool takes_at_once(const Stream *stream, size_t length) {
+  return stream->is_writable && stream->writes_behind && list_is_empty(&stream->calls) &&
+         stream_may_write(stream) && stream->write_error == 0 && length <= room_in(stream);
+}
+
+int stream_write(lua_State *L) {
+  const StreamObject *object = object_check(L, 1, &stream_type);
+  int last = lua_gettop(L);
+  size_t total = check_pieces(L, last);
+  Loop *loop = loop_of(L);
+  Task *task = wait_caller(L, loop);
+  if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
+  Stream *stream = stream_of(L, object, "write");
+  if (!takes_at_once(stream, total)) return wait_for_room(L, object);
+  gather_pieces(L, stream, last, total);
+  lua_settop(L, 1);
+  return wait_return(L, loop, task, 1);
+}
