@@ -1,4 +1,5 @@
 ---@meta tide.core
+-- luacheck: ignore 241 (the tables that stand for classes are never read)
 
 ---@class tide.Error
 ---@field code string
@@ -78,10 +79,14 @@ function Task:cancel() end
 ---@return string?
 function Task:traceback() end
 
+---@class tide.EventOptions
+---@field close any the event that ends the stream
+---@field limit integer? the most unread events to keep
+
 ---An event's name is any value but nil and NaN.
 ---@class tide.Emitter
 ---@field wait fun(self: tide.Emitter, name: any): ...
----@field stream fun(self: tide.Emitter, name: any, options: { close: any, limit: integer? }?): function, nil, nil, table
+---@field stream fun(self: tide.Emitter, name: any, options: tide.EventOptions?): function, nil, nil, table
 ---@field [any] any
 local Emitter = {}
 

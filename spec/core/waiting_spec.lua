@@ -8,10 +8,13 @@
 --   check_unstarted()  optional: asserts that the call has had no effect
 --   close()            optional: ends the use
 --   takes_callback     whether the call has a callback form
+--   is_ready           whether the result is there as soon as the call is made, so that nothing is left to cancel
 --   consumes           whether a result is given only once, as that of a read is
 local lfs = require "lfs"
 local loop = require "spec.support.loop"
+local script = require "spec.support.script"
 local tide = require "tide"
+local fs = require "tide.fs"
 
 local function all_kinds()
   local kinds = {}
@@ -43,7 +46,15 @@ end
 local rules = {}
 
 local function rule(name, test)
-  rules[#rules + 1] = { name = name, test = test }
+  rules[#rules + 1] = { name = name, test = test, applies = function() return true end }
+end
+
+local function rule_if(field, name, test)
+  rules[#rules + 1] = { name = name, test = test, applies = function(case) return case[field] end }
+end
+
+local function rule_unless(field, name, test)
+  rules[#rules + 1] = { name = name, test = test, applies = function(case) return not case[field] end }
 end
 
 -- Each calls `fn` from a place that may wait.
@@ -60,7 +71,7 @@ for place, enter in pairs(places) do
   rule("gives its result to " .. place .. ", which goes on as a microtask", function(case)
     local log, seen = loop.log()
     enter(function()
-      tide.next_tick(log, "suspended")
+      tide.queue_microtask(log, "suspended")
       complete(case)
       tide.next_tick(log, "tick")
       tide.queue_microtask(log, "microtask")
@@ -120,7 +131,7 @@ local function guarded_task(case)
   end), seen
 end
 
-rule("raises ECANCELED when its task is cancelled", function(case)
+rule_unless("is_ready", "raises ECANCELED when its task is cancelled", function(case)
   local task, seen = guarded_task(case)
   task:cancel()
   assert.same({}, seen)
@@ -133,7 +144,7 @@ rule("raises ECANCELED when its task is cancelled", function(case)
 end)
 
 for failing, enter in pairs({ ["its scope"] = tide.scope, ["the main task"] = tide.run }) do
-  rule("raises ECANCELED when " .. failing .. " fails", function(case)
+  rule_unless("is_ready", "raises ECANCELED when " .. failing .. " fails", function(case)
     local seen
     assert.equal(1, loop.failure(enter, function()
       seen = select(2, guarded_task(case))
@@ -174,13 +185,15 @@ rule("is not stopped inside a shield", function(case)
   task:await()
 end)
 
-local function rule_if(field, name, test)
-  rules[#rules + 1] = { name = name, test = test, needs = field }
-end
-
 rule_if("release", "returns a result that arrived before the cancellation", function(case)
   local task = tide.spawn(case.call)
   case.release()
+  task:cancel()
+  case.check(task:await())
+end)
+
+rule_if("is_ready", "returns its result though its task is cancelled before it resumes", function(case)
+  local task = tide.spawn(case.call)
   task:cancel()
   case.check(task:await())
 end)
@@ -266,9 +279,22 @@ for _, kind in ipairs(all_kinds()) do
 
     local sample = use(kind, function(case) return case end)
     for _, each in ipairs(rules) do
-      if not each.needs or sample[each.needs] then
+      if each.applies(sample) then
         it(each.name, function() use(kind, each.test) end)
       end
     end
   end)
 end
+
+describe("closing, unlike other waits,", function()
+  after_each(loop.tidy)
+
+  it("works in a cancelled task", function()
+    local path = script.temp_dir() .. "/file"
+    local file = fs.open(path, "w")
+    file:write("kept")
+    loop.in_cancelled_task(function() file:close() end)
+    loop.raises("EBADF", file.write, file, "more")
+    assert.equal("kept", fs.read_file(path))
+  end)
+end)

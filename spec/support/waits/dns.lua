@@ -2,10 +2,11 @@
 local assert = require "luassert"
 local dns = require "tide.dns"
 
-local function looking_up(host)
+local function looking_up(host, is_ready)
   return function()
     return {
       takes_callback = true,
+      is_ready = is_ready,
       call = function(...) return dns.lookup(host, { family = 4 }, ...) end,
       check = function(...) assert.same({ "127.0.0.1", 4 }, { ... }) end,
     }
@@ -14,5 +15,5 @@ end
 
 return {
   ["dns.lookup of a name"] = looking_up("localhost"),
-  ["dns.lookup of an address"] = looking_up("127.0.0.1"),
+  ["dns.lookup of an address"] = looking_up("127.0.0.1", true),
 }

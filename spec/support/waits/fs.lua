@@ -5,6 +5,7 @@ local script = require "spec.support.script"
 local fs = require "tide.fs"
 
 local TEXT = "one\ntwo\n"
+local READS = { read = true, read_some = true, lines = true }
 local root, folders = nil, 0
 
 local function content(path)
@@ -87,8 +88,8 @@ local iterators = {
 
 local methods = {
   read = function() return { "l" }, "one" end,
+  lines = function() return {}, "one" end,
   read_some = function() return {}, TEXT end,
-  write = function(at) return { "ONE" }, "ONE\ntwo\n", content_of(at.file) end,
   seek = function() return { "end" }, #TEXT end,
   stat = function() return {}, #TEXT, field("size") end,
   truncate = function(at) return { 3 }, "one", content_of(at.file) end,
@@ -131,11 +132,36 @@ end
 for name, describe in pairs(methods) do
   kinds["file:" .. name] = kind_of(function(paths)
     local file = fs.open(paths.file, "r+")
+    local method = name == "lines" and file:lines() or file[name]
     return {
-      call = function(...) return file[name](file, ...) end,
-      consumes = name:find("^read") ~= nil,
+      call = function(...) return method(file, ...) end,
+      consumes = READS[name],
       close = function() file:close() end,
     }
   end, describe)
 end
+
+-- A write returns once the file has room for it, so its effect is certain only after `close`.
+local function writing(data, is_ready)
+  return function()
+    local path = fixture().new
+    local file, written = fs.open(path, "w"), false
+    return {
+      is_ready = is_ready,
+      call = function() return file:write(data) end,
+      check = function(result)
+        assert.equal(file, result)
+        written = true
+      end,
+      check_unstarted = function() assert.equal("", content(path)) end,
+      close = function()
+        file:close()
+        assert.is_true(not written or content(path) == data)
+      end,
+    }
+  end
+end
+kinds["file:write of a little"] = writing(TEXT, true)
+kinds["file:write of a lot"] = writing(TEXT:rep(100000))
+
 return kinds
