@@ -1,5 +1,6 @@
 #include "core/error.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -48,12 +49,25 @@ void error_raise(lua_State *L, const char *code, const char *format, ...) {
   error_raise_top(L);
 }
 
+enum { WORDS_SIZE = 128 };
+
+/* libuv has no words for some errors that files give. Its plain functions leak memory on those. */
+static void describe(int status, char *code, char *text) {
+  uv_err_name_r(status, code, WORDS_SIZE);
+  uv_strerror_r(status, text, WORDS_SIZE);
+  if (code[0] == 'E') return;
+  snprintf(code, WORDS_SIZE, "%s",
+           status == -EDQUOT    ? "EDQUOT"
+           : status == -ESTALE  ? "ESTALE"
+           : status == -ENOEXEC ? "ENOEXEC"
+                                : "UNKNOWN");
+  snprintf(text, WORDS_SIZE, "%s", strerror(-status));
+}
+
 void error_push_system(lua_State *L, int status, const char *syscall, const char *path,
                        const char *destination) {
-  /* The plain forms of these two leak memory for a code that libuv does not know. */
-  char code[64], text[128];
-  uv_err_name_r(status, code, sizeof code);
-  uv_strerror_r(status, text, sizeof text);
+  char code[WORDS_SIZE], text[WORDS_SIZE];
+  describe(status, code, text);
   if (path && destination)
     error_push(L, code, "%s, %s '%s' -> '%s'", text, syscall, path, destination);
   else if (path)

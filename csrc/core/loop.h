@@ -57,6 +57,7 @@ struct Loop {
   bool in_microtasks;
   uint64_t rejection_batch;
   size_t holds;      /* how many things keep the loop alive */
+  size_t refused;    /* how many of those are cancelled waits, queued among the immediates */
   size_t on_threads; /* how many of those are operations on other threads */
 
   /* What exists. */

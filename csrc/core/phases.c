@@ -52,7 +52,7 @@ static bool has_immediate_with_ref(Loop *loop) {
 
 /* How long the poll may wait. A failing loop hurries through the turn that it owes. */
 static double time_to_spare(Loop *loop) {
-  if (!list_is_empty(&loop->posted) || has_immediate_with_ref(loop)) return 0;
+  if (!list_is_empty(&loop->posted) || loop->refused > 0 || has_immediate_with_ref(loop)) return 0;
   if (loop->failing && loop->stats.turns <= loop->failed_at_turn + 1) return 0;
   const Alarm *alarm = alarms_first(&loop->alarms);
   return alarm ? alarm->due - loop->stats.mark : HUGE_VAL;

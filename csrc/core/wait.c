@@ -171,8 +171,14 @@ static void give_up_on(lua_State *L, Loop *loop, Task *task) {
   unhandled_warn(L, loop);
 }
 
+static void count_refusal(Loop *loop, int change) {
+  loop->holds += (size_t)change;
+  loop->refused += (size_t)change;
+}
+
 static void end_refusal(lua_State *L, Loop *loop, Job *job) {
   Task *task = task_of(job);
+  count_refusal(loop, -1);
   wake(loop, task, WAKE_CANCELLED);
   bool must_end = task != &loop->top && (loop->failing || task->is_evicted);
   if (must_end && ++task->refusals > REFUSAL_LIMIT) give_up_on(L, loop, task);
@@ -184,7 +190,9 @@ static bool keep_waiting(lua_State *L, Loop *loop, Task *task) {
 }
 
 static void drop_refusal(lua_State *L, Loop *loop, Task *task) {
-  (void)L, (void)loop;
+  (void)L;
+  if (list_is_empty(&task->alarm.job.link)) return;
+  count_refusal(loop, -1);
   list_remove(&task->alarm.job.link);
 }
 
@@ -194,7 +202,8 @@ int wait_refuse(lua_State *L, Loop *loop, Task *task) {
   static const WaitKind refused = {
       .name = "cancelled", .abort = keep_waiting, .drop = drop_refusal};
   task->alarm.job.kind = &turn;
-  loop_post(loop, &task->alarm.job);
+  list_append(&loop->immediates, &task->alarm.job.link);
+  count_refusal(loop, 1);
   return wait_suspend(L, loop, task, &refused);
 }
 

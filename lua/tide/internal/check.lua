@@ -10,8 +10,7 @@ local check = {}
 ---@param value any
 ---@return string
 local function mismatch(expected, value)
-  local got = type(value)
-  if got == "number" then got = value ~= value and "NaN" or tostring(value) end
+  local got = math.type(value) and (value ~= value and "NaN" or tostring(value)) or type(value)
   return ("%s expected, got %s"):format(expected, got)
 end
 
