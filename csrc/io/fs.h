@@ -53,6 +53,8 @@ int fs_call(lua_State *L, const FsCall *call);
 /* A `push` that gives `op->bytes` as a string. */
 int fs_push_bytes(lua_State *L, FsOp *op);
 
+/* Whether it is a name that new content has until it is whole. */
+bool fs_is_temporary_name(const char *name);
 /* The names in a folder. Each is a byte that holds its DT_ type, then the name, then a NUL. */
 int fs_list(Work *work, int folder, Buffer *names);
 /* "file", "directory" and so on, for the type bits of a mode. */

@@ -9,8 +9,7 @@
 #include "core/args.h"
 #include "io/fs.h"
 
-/* tide.fs.watch knows this name too. */
-#define TEMPORARY_NAME ".tide-%016llx.tmp"
+#define TEMPORARY_PREFIX ".tide-new-"
 
 enum {
   CANNOT_RENAME = 1, /* a status: nothing was changed, and only writing in place can serve */
@@ -125,12 +124,16 @@ static int follow_links(const char *path, char target[static PATH_MAX]) {
   return UV_ELOOP;
 }
 
+bool fs_is_temporary_name(const char *name) {
+  return strncmp(name, TEMPORARY_PREFIX, strlen(TEMPORARY_PREFIX)) == 0;
+}
+
 static int create_beside(Work *work, const char *target, char path[static PATH_MAX], mode_t mode) {
   unsigned long long random;
   int status = uv_random(NULL, NULL, &random, sizeof random, 0, NULL);
   if (status < 0) return status;
   char name[32];
-  snprintf(name, sizeof name, TEMPORARY_NAME, random);
+  snprintf(name, sizeof name, TEMPORARY_PREFIX "%016llx", random);
   memcpy(path, target, strlen(target) + 1);
   status = set_last_part(path, name);
   return status < 0 ? status

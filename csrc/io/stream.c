@@ -162,11 +162,17 @@ void stream_closed(Stream *stream, int status) {
 
 /* ---- Calls ---- */
 
+static void push_closed(lua_State *L, const Stream *stream, const char *method) {
+  error_push(L, "EBADF", "attempt to %s a closed %s", method,
+             stream ? stream->transport->resource.name : "stream");
+  if (stream) error_set_field(L, "path", stream->path);
+}
+
 Stream *stream_of(lua_State *L, const StreamObject *object, const char *method) {
   Stream *stream = object->stream;
   if (stream && stream->state == STREAM_OPEN) return stream;
-  error_raise(L, "EBADF", "attempt to call '%s' on a closed %s", method,
-              stream ? stream->transport->resource.name : "stream");
+  push_closed(L, stream, method);
+  error_raise_top(L);
 }
 
 static void bind_op(StreamOp *op, Stream *stream, Link *line) {
@@ -179,7 +185,8 @@ static void bind_op(StreamOp *op, Stream *stream, Link *line) {
 
 void *stream_op_new(lua_State *L, const StreamObject *object, const OpKind *kind, size_t size) {
   StreamOp *op = op_new(L, kind, size);
-  Stream *stream = stream_of(L, object, kind->name);
+  /* A closed one fails only at the start, so that a cancelled caller is refused first. */
+  Stream *stream = object->stream ? object->stream : stream_of(L, object, kind->name);
   bind_op(op, stream, &stream->calls);
   return op;
 }
@@ -187,7 +194,7 @@ void *stream_op_new(lua_State *L, const StreamObject *object, const OpKind *kind
 void stream_op_start(Op *base) {
   StreamOp *op = (StreamOp *)base;
   Stream *stream = op->stream;
-  if (stream->state != STREAM_OPEN) { /* a finalizer has closed it since the call began */
+  if (stream->state != STREAM_OPEN) {
     op->status = UV_EBADF;
     op_finish_now(base);
     return;
@@ -222,7 +229,10 @@ bool stream_op_take_write_error(StreamOp *op) {
 
 int stream_op_push_error(lua_State *L, StreamOp *op) {
   Stream *stream = op->stream;
-  error_push_system(L, op->status, op->syscall, stream->path, NULL);
+  if (op->status == UV_EBADF && stream->state != STREAM_OPEN)
+    push_closed(L, stream, op->op.kind->name);
+  else
+    error_push_system(L, op->status, op->syscall, stream->path, NULL);
   if (op->status == stream->write_error && op->syscall == stream->failed_syscall)
     stream->has_told_error = true;
   return OP_FAILED;
@@ -268,10 +278,13 @@ static void start_close(Op *base) {
   advance(op->stream, op_finish_now);
 }
 
+/* Only a wait for a peer is cut short. Any other is brief, and may bring a write error. */
 static Abort abort_close(Op *op) {
   Stream *stream = ((StreamOp *)op)->stream;
+  bool waits_for_peer = stream->is_duplex && stream->state == STREAM_DRAINING;
+  if (!waits_for_peer && !stream->loop->closed) return ABORT_TOO_LATE;
   stream_op_abort(op);
-  if (stream->is_duplex) close_transport(stream);
+  if (waits_for_peer) close_transport(stream);
   return ABORT_STOPPED;
 }
 

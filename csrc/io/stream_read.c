@@ -169,7 +169,7 @@ void stream_push_lines(lua_State *L, int index, Format format) {
 }
 
 int stream_lines(lua_State *L) {
-  stream_of(L, object_check(L, 1, &stream_type), "lines");
+  stream_of(L, object_check(L, 1, &stream_type), "read");
   stream_push_lines(L, 1, stream_check_lines_format(L, 2));
   return 1;
 }

@@ -1,5 +1,6 @@
 #include "io/watch.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -8,6 +9,7 @@
 #include "core/object.h"
 #include "core/resource.h"
 #include "core/where.h"
+#include "io/fs.h"
 
 typedef struct Watch Watch;
 
@@ -23,6 +25,7 @@ struct Watch {
   WatchObject *object;
   Slot values; /* the callback, then the userdata: an open watch is never collected */
   Link events; /* posted and not yet run */
+  char only_name[NAME_MAX + 1]; /* the one entry of interest, or "" for all */
 };
 
 typedef struct Event {
@@ -64,10 +67,16 @@ static bool repeats_last_event(Watch *watch, const char *name, bool is_rename) {
   return last && last->is_rename == is_rename && strcmp(last->name, name) == 0;
 }
 
+static bool is_of_interest(const Watch *watch, const char *name) {
+  return watch->only_name[0] ? strcmp(name, watch->only_name) == 0 : !fs_is_temporary_name(name);
+}
+
 static void on_event(uv_fs_event_t *handle, const char *name, int events, int status) {
   Watch *watch = (Watch *)handle;
   bool is_rename = events & UV_RENAME;
-  if (status < 0 || !name || repeats_last_event(watch, name, is_rename)) return;
+  if (status < 0 || !name || !is_of_interest(watch, name) ||
+      repeats_last_event(watch, name, is_rename))
+    return;
   size_t size = strlen(name) + 1;
   Event *event = malloc(sizeof *event + size);
   if (!event) return;
@@ -106,6 +115,26 @@ static int close_watch(lua_State *L) {
 static const luaL_Reg methods[] = {{"close", close_watch}, {NULL, NULL}};
 static const ObjectType watch_type = {"tide.watch", NULL, methods};
 
+/* A file is watched through its folder, or the watch would end when a save renames new content over
+ * it. But one that is hard-linked or mounted may change without its folder's knowledge. */
+static bool find_folder(Watch *watch, const char *path, char folder[static PATH_MAX]) {
+  struct stat file, parent;
+  if (stat(path, &file) < 0 || !S_ISREG(file.st_mode) || file.st_nlink > 1) return false;
+  char *slash = realpath(path, folder) ? strrchr(folder, '/') : NULL;
+  if (!slash) return false;
+  snprintf(watch->only_name, sizeof watch->only_name, "%s", slash + 1);
+  slash[1] = '\0';
+  return stat(folder, &parent) == 0 && parent.st_dev == file.st_dev && access(folder, R_OK) == 0;
+}
+
+/* This resolves the path on the loop's thread, as libuv itself has to. */
+static int start_handle(Watch *watch, const char *path) {
+  char folder[PATH_MAX];
+  bool has_folder = find_folder(watch, path, folder);
+  if (!has_folder) watch->only_name[0] = '\0';
+  return uv_fs_event_start(&watch->handle, on_event, has_folder ? folder : path, 0);
+}
+
 /* watch(path, function(kind, name) end) */
 static int start_watch(lua_State *L) {
   Loop *loop = loop_of(L);
@@ -123,7 +152,7 @@ static int start_watch(lua_State *L) {
   uv_fs_event_init(&loop->uv, &watch->handle);
   resource_open(loop, &watch->resource, &watch_resource, origin);
   resource_hold(loop, &watch->resource, true);
-  int status = uv_fs_event_start(&watch->handle, on_event, path, 0);
+  int status = start_handle(watch, path);
   if (status == 0) return 1;
   resource_close(L, loop, &watch->resource);
   error_push_system(L, status, "watch", path, NULL);

@@ -86,41 +86,26 @@ end
 
 ---Emits "change" with a kind, "rename" or "change", and the name of the file.
 ---@class tide.Watcher: tide.Emitter
----@field package watch tide.core.Watch
 local Watcher = {}
 
+---@type table<tide.Watcher, tide.core.Watch>
+local watches = setmetatable({}, { __mode = "k" })
+
 function Watcher:close()
-  local watch = type(self) == "userdata" and self.watch
-  if not watch then return check.fail("close", 1, "watcher expected, got " .. type(self)) end
-  watch:close()
+  if not watches[self] then check.fail("close", 1, "watcher expected, got " .. type(self)) end
+  watches[self]:close()
 end
-
----A file is watched through its folder, or the watch would end when a save renames new content over it. That cannot
----happen to one that is hard-linked or mounted, which may change without its folder's knowledge.
----@param path string
----@return string watched
----@return string? name the only one of interest in that folder
-local function watch_target(path)
-  local info = fs.stat(path)
-  if info.type ~= "file" or info.nlink > 1 then return path end
-  local folder, name = fs.realpath(path):match("^(.*/)(.*)$")
-  if fs.stat(folder).dev ~= info.dev then return path end
-  return folder, name
-end
-
--- What `write_file` calls new content until it is whole.
-local TEMPORARY_NAME = "^%.tide%-%x+%.tmp$"
 
 ---Watches a file, or the entries of a folder.
 ---@param path string
+---@param extra nil
 ---@return tide.Watcher
-function fs.watch(path)
+function fs.watch(path, extra)
   check.argument("watch", 1, path, path_rule)
-  local found, watched, only_name = tide.try(watch_target, path)
-  if not found and watched.syscall == nil then error(watched, 0) end
+  if extra ~= nil then check.fail("watch", 2, 'nothing expected; listen with :on("change", fn)') end
   local watcher = tide.emitter(Watcher) --[[@as tide.Watcher]]
-  watcher.watch = core.fs.watch(found and watched or path, function(kind, name)
-    if name == (only_name or name) and not name:find(TEMPORARY_NAME) then watcher:emit("change", kind, name) end
+  watches[watcher] = core.fs.watch(path, function(kind, name)
+    watcher:emit("change", kind, name)
   end)
   return watcher
 end
