@@ -22,10 +22,10 @@ static Scope *enter(lua_State *L, Loop *loop, Task *task) {
   return scope;
 }
 
-static void leave(Loop *loop, Scope *scope) {
+static void leave(Loop *loop, Task *task, Scope *scope) {
   if (scope->deadline.is_set) loop->holds--;
   alarms_clear(&loop->alarms, &scope->deadline);
-  scope->node.task->inner = scope->outer;
+  task->inner = scope->outer;
   tree_remove(&scope->node);
   free(scope);
 }
@@ -68,7 +68,7 @@ static void abandon(lua_State *L, Loop *loop, Scope *scope) {
     for (Node *node = tree_next(top, top); node; node = tree_next(top, node))
       if (node->scope == scope) node->scope = scope->outer->scope;
   }
-  leave(loop, scope);
+  leave(loop, top->task, scope);
 }
 
 void scopes_abandon(lua_State *L, Loop *loop, Task *task, const Node *node) {
@@ -84,7 +84,7 @@ static _Noreturn void raise_again(lua_State *L, Task *task) {
 static int finish_scope(lua_State *L, Loop *loop, Task *task) {
   unhandled_settle_scope(L, loop, innermost(task));
   Scope ended = *innermost(task);
-  leave(loop, innermost(task));
+  leave(loop, task, innermost(task));
   if (ended.body_failed) raise_again(L, task);
   if (slots_take(L, loop, &ended.error)) traceback_raise(L, loop);
   if (!ended.cut_short) return lua_gettop(L) - 1;
@@ -216,7 +216,7 @@ static int shield_body_ended(lua_State *L, int status, lua_KContext context) {
   bool ok = call_succeeded(L, status);
   Scope *shield = return_to(L, loop, context);
   Task *task = shield->node.task;
-  leave(loop, shield);
+  leave(loop, task, shield);
   if (!ok) raise_again(L, task);
   return lua_gettop(L) - 1;
 }
