@@ -1,4 +1,5 @@
 ---@meta
+-- luacheck: ignore 241 (the tables that stand for classes are never read)
 
 ---@alias tide.FileType "file"|"directory"|"link"|"fifo"|"socket"|"char"|"block"|"unknown"
 ---@alias tide.ReadFormat "l"|"L"|"a"|integer

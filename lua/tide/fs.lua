@@ -65,9 +65,11 @@ end
 
 ---Goes through everything under a folder: in sorted order, each folder before what it holds, and following no link.
 ---@param path string
+---@param extra nil
 ---@return fun(): string, tide.FileType
-function fs.walk(path)
+function fs.walk(path, extra)
   check.argument("walk", 1, path, path_rule)
+  if extra ~= nil then check.fail("walk", 2, "nothing expected, got " .. type(extra)) end
   local walk = setmetatable({ paths = {}, types = {} }, Walk)
   walk:add(path, core.fs.entries(path, true))
   local paths, types = walk.paths, walk.types
