@@ -77,10 +77,15 @@ void callback_free(lua_State *L, Loop *loop, Callback *callback) {
   if (++callback->serial != UINT32_MAX) make_free(&loop->callbacks, callback);
 }
 
-int callback_take(lua_State *L, Loop *loop, Callback *callback) {
+Slot callback_take_chain(lua_State *L, Loop *loop, Callback *callback) {
   Slot values = callback->alarm.job.values;
   callback->alarm.job.values = 0;
   callback_free(L, loop, callback);
+  return values;
+}
+
+int callback_take(lua_State *L, Loop *loop, Callback *callback) {
+  Slot values = callback_take_chain(L, loop, callback);
   return slots_take(L, loop, &values);
 }
 

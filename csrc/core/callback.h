@@ -11,7 +11,7 @@ typedef struct Callback {
   union {
     double delay;      /* of an interval */
     uint32_t position; /* of a promise in a combinator's list */
-    Scope *scope;      /* that a rejection would fail */
+    Scope *scope;      /* that a token stands for */
   };
   uint32_t serial;
   bool holds_loop;
@@ -32,6 +32,8 @@ Callback *callback_new(lua_State *L, Loop *loop, const JobKind *kind, Origin ori
 void callback_hold(Loop *loop, Callback *callback, bool holds);
 /* Takes it out of its queue, if any, and frees it. */
 void callback_free(lua_State *L, Loop *loop, Callback *callback);
+/* Frees it, and hands over its values. */
+Slot callback_take_chain(lua_State *L, Loop *loop, Callback *callback);
 /* Pushes its values and frees it. Returns how many. */
 int callback_take(lua_State *L, Loop *loop, Callback *callback);
 

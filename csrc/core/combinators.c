@@ -43,10 +43,20 @@ static void reject_with_entries(lua_State *L, Loop *loop, int index) {
   promise_reject(L, loop, index, NULL);
 }
 
+static bool was_cancelled(lua_State *L, int index) {
+  if (promise_at(L, index)->state != PROMISE_REJECTED) return false;
+  lua_getiuservalue(L, index, PROMISE_VALUE);
+  return error_has_code(L, -1, "ECANCELED");
+}
+
+/* A failure after the result is dropped. A cancellation is no result, so after that it is a
+ * warning. */
 static void react_race(lua_State *L, Loop *loop, uint32_t position) {
   (void)position;
   if (!promise_at(L, REACTION_TARGET)->is_resolved)
     promise_copy(L, loop, REACTION_TARGET, REACTION_SOURCE);
+  else if (was_cancelled(L, REACTION_TARGET))
+    promise_warn_if_failed(L, REACTION_SOURCE);
 }
 
 static void react_all(lua_State *L, Loop *loop, uint32_t position) {
@@ -64,7 +74,12 @@ static void react_any(lua_State *L, Loop *loop, uint32_t position) {
     return;
   }
   push_first_value(L);
-  if (gather(L, position)) reject_with_entries(L, loop, REACTION_TARGET);
+  if (!gather(L, position)) return;
+  /* Its last hope was cancelled rather than failed, as under a timeout. */
+  if (was_cancelled(L, REACTION_SOURCE))
+    react_race(L, loop, position);
+  else
+    reject_with_entries(L, loop, REACTION_TARGET);
 }
 
 static void react_all_settled(lua_State *L, Loop *loop, uint32_t position) {
@@ -77,19 +92,29 @@ static void react_all_settled(lua_State *L, Loop *loop, uint32_t position) {
   if (gather(L, position)) fulfil_with_entries(L, loop, REACTION_TARGET);
 }
 
-/* A table with other keys would lose members without a word. `n` is that of `table.pack`. */
+/* The place in the list that the key and value on top of the stack stand for. `n` is that of
+ * `table.pack`. A table with other keys would lose members without a word. */
+static lua_Integer check_entry(lua_State *L) {
+  lua_pushliteral(L, "n");
+  int place = lua_rawequal(L, -1, -3) ? -2 : -3;
+  lua_Integer position = lua_isinteger(L, place) ? lua_tointeger(L, place) : -1;
+  if (position < (place == -3) || position > INT_MAX)
+    args_raise(L, 1, "list expected, got a table with the key '%s'", luaL_tolstring(L, -3, NULL));
+  lua_pop(L, 1);
+  return position;
+}
+
+/* A hole is a nil member, but a table that is mostly holes is keyed by something else. */
 static uint32_t check_list(lua_State *L) {
+  enum { FREE_HOLES = 256 };
   if (!lua_istable(L, 1)) args_raise_type(L, 1, "list");
-  lua_Integer length = 0;
-  for (lua_pushnil(L); lua_next(L, 1); lua_pop(L, 1)) {
-    lua_Integer key = lua_isinteger(L, -2) ? lua_tointeger(L, -2) : 0;
-    if (key > length) length = key;
-    if (key > 0 && key <= INT_MAX) continue;
-    lua_pushliteral(L, "n");
-    if (!lua_rawequal(L, -1, -3))
-      args_raise(L, 1, "list expected, got a table with the key '%s'", luaL_tolstring(L, -3, NULL));
-    lua_pop(L, 1);
+  lua_Integer length = 0, count = 0;
+  for (lua_pushnil(L); lua_next(L, 1); lua_pop(L, 1), count++) {
+    lua_Integer position = check_entry(L);
+    if (position > length) length = position;
   }
+  if (length > 2 * count + FREE_HOLES)
+    args_raise(L, 1, "list expected, got a table of %I values with the key %I", count, length);
   return (uint32_t)length;
 }
 

@@ -30,7 +30,7 @@ static int make_calls(lua_State *L) {
       return 0;
     }
     loop->stats.callbacks++;
-    task->alarm.job.origin = job->origin;
+    task_set_origin(loop, task, job->origin);
     count = callback_take(L, loop, callback_of(job)) - 1;
   }
 }
@@ -52,9 +52,9 @@ static void main_ended(lua_State *L, Loop *loop, const Outcome *outcome) {
 }
 
 static void start_main(lua_State *L, Loop *loop, int count) {
-  static const TaskRole role = {.name = "main", .ended = main_ended};
+  static const TaskRole role = {.ended = main_ended};
   Task *task = task_new(L, loop, &role, origin_inherited(loop), 0, count);
-  task_adopt(loop, task);
+  task_adopt(L, loop, task);
   loop->main = task;
   task->handle = &loop->main;
   task_start(L, loop, task, count);

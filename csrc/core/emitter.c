@@ -16,11 +16,10 @@ static const ObjectType emitter_type;
 
 static void listener_failed(lua_State *L, Loop *loop, const Outcome *outcome) {
   if (!outcome->has_waited) traceback_raise(L, loop);
-  unhandled_report(L, loop, outcome->origin);
+  unhandled_report(L, loop);
 }
 
-static const TaskRole listener_role = {
-    .name = "listener", .ended = listener_failed, .only_fails = true};
+static const TaskRole listener_role = {.ended = listener_failed, .only_fails = true};
 
 static void check_name(lua_State *L) {
   if (lua_isnoneornil(L, EVENT_NAME)) args_raise_type(L, EVENT_NAME, "event name");
@@ -36,7 +35,7 @@ static Emitter *check_event(lua_State *L) {
 
 /* Emits "new_listener" or "remove_listener" about the listener at `index`. */
 static void announce(lua_State *L, const char *what, int index) {
-  lua_getiuservalue(L, EMITTER, 1);
+  lua_getiuservalue(L, EMITTER, EMITTER_EVENTS);
   bool is_heard = lua_getfield(L, -1, what) != LUA_TNIL;
   lua_pop(L, 2);
   if (!is_heard) return;
@@ -278,13 +277,13 @@ static int method_listener_count(lua_State *L) {
   lua_settop(L, LISTENER_FUNCTION);
   bool counts_all = lua_isnil(L, LISTENER_FUNCTION);
   if (!counts_all) args_callable(L, LISTENER_FUNCTION);
-  int count = listeners_push(L), matches = 0;
-  for (int i = 1; i <= count && !counts_all; i++) {
+  int count = counts_all ? 0 : listeners_push(L), matches = 0;
+  for (int i = 1; i <= count; i++) {
     lua_getiuservalue(L, -i, 1);
     matches += lua_rawequal(L, -1, LISTENER_FUNCTION);
     lua_pop(L, 1);
   }
-  lua_pushinteger(L, counts_all ? count : matches);
+  lua_pushinteger(L, counts_all ? listeners_count(L) : matches);
   return 1;
 }
 
@@ -373,12 +372,14 @@ static int index_subclass(lua_State *L) {
 }
 
 void emitter_push_new(lua_State *L) {
-  Emitter *emitter = object_new(L, &emitter_type, sizeof *emitter, 1);
+  Emitter *emitter = object_new(L, &emitter_type, sizeof *emitter, EMITTER_LISTENERS);
   emitter->loop = loop_of(L);
   list_init(&emitter->events);
   emitter->max_listeners = DEFAULT_MAX_LISTENERS;
   lua_newtable(L);
-  lua_setiuservalue(L, -2, 1);
+  lua_setiuservalue(L, -2, EMITTER_EVENTS);
+  lua_newtable(L);
+  lua_setiuservalue(L, -2, EMITTER_LISTENERS);
 }
 
 static int tide_emitter(lua_State *L) {

@@ -49,8 +49,13 @@ bool failure_has_unwound(Loop *loop) {
          !task_after(loop, &loop->top.node);
 }
 
+/* A token belongs to its scope, which the top level may still be in. */
+static void drop_job(lua_State *L, Loop *loop, Callback *callback) {
+  if (callback->alarm.job.kind->run) callback_free(L, loop, callback);
+}
+
 void failure_clear(lua_State *L, Loop *loop) {
-  callbacks_visit(L, loop, callback_free);
+  callbacks_visit(L, loop, drop_job);
   ops_abandon_all(L, loop);
   resources_close_all(L, loop);
 }

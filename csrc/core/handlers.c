@@ -14,13 +14,6 @@ static int subject_of(lua_State *L, const Outcome *outcome) {
   return lua_gettop(L) - outcome->count;
 }
 
-static void handler_ended(lua_State *L, Loop *loop, const Outcome *outcome) {
-  if (outcome->ok)
-    promise_resolve(L, loop, subject_of(L, outcome), outcome->count);
-  else
-    promise_reject(L, loop, subject_of(L, outcome), NULL);
-}
-
 static void run_handler(lua_State *L, Loop *loop, const TaskRole *role, int count) {
   Origin origin = promise_at(L, REACTION_TARGET)->origin;
   task_start(L, loop, task_new(L, loop, role, origin, REACTION_TARGET, count), count);
@@ -32,7 +25,7 @@ static void clear_user_value(lua_State *L, int index, int n) {
 }
 
 static void react_with_handler(lua_State *L, Loop *loop, uint32_t position) {
-  static const TaskRole role = {.name = "handler", .ended = handler_ended};
+  static const TaskRole role = {.ended = promise_take_outcome};
   (void)position;
   bool ok = promise_at(L, REACTION_SOURCE)->state == PROMISE_FULFILLED;
   bool has_handler = lua_getiuservalue(L, REACTION_TARGET, ok ? ON_OK : ON_ERROR) != LUA_TNIL;
@@ -56,7 +49,7 @@ static void restore_outcome(lua_State *L, Loop *loop, uint32_t position) {
 
 static void finally_ended(lua_State *L, Loop *loop, const Outcome *outcome) {
   if (!outcome->ok) {
-    handler_ended(L, loop, outcome);
+    promise_take_outcome(L, loop, outcome);
     return;
   }
   int subject = subject_of(L, outcome), returned = subject + 1, restorer = subject + 2;
@@ -71,7 +64,7 @@ static void finally_ended(lua_State *L, Loop *loop, const Outcome *outcome) {
 }
 
 static void react_finally(lua_State *L, Loop *loop, uint32_t position) {
-  static const TaskRole role = {.name = "handler", .ended = finally_ended};
+  static const TaskRole role = {.ended = finally_ended};
   (void)position;
   lua_getiuservalue(L, REACTION_TARGET, ON_OK);
   clear_user_value(L, REACTION_TARGET, ON_OK);
@@ -189,7 +182,7 @@ static void executor_ended(lua_State *L, Loop *loop, const Outcome *outcome) {
 }
 
 static int tide_promise(lua_State *L) {
-  static const TaskRole role = {.name = "executor", .ended = executor_ended};
+  static const TaskRole role = {.ended = executor_ended};
   Loop *loop = loop_of(L);
   args_callable(L, 1);
   lua_settop(L, 1);

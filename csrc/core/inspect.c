@@ -104,8 +104,7 @@ static void print_errors(lua_State *L, Loop *loop) {
     lua_rawgeti(L, NEAR_SLOTS, SLOT_FAILURE);
     print_unreported(L);
   }
-  while (!list_is_empty(&loop->rejections)) {
-    unhandled_take_first(L, loop);
+  while (unhandled_take_first(L, loop)) {
     unhandled_wrap(L, "unhandled error");
     print_unreported(L);
   }

@@ -1,6 +1,7 @@
-/* The table's keys, where an address is a light userdata that no script can have:
+/* EMITTER_EVENTS maps a name to its Event, and the event's address back to the name.
  *
- *   name -> Event      &event -> name      &listener -> Listener      &listener.link -> its call */
+ * EMITTER_LISTENERS is an array in which a listener has two places: itself, and after that its
+ * call. A free pair holds the place of the next free one. */
 #include "core/listeners.h"
 
 const ObjectType listener_type = {.name = "tide.listener"};
@@ -9,66 +10,88 @@ static Listener *listener_at(Link *link) {
   return CONTAINER_OF(link, Listener, link);
 }
 
-/* Pushes the table, and returns the event or NULL. */
-static inline Event *find_event_of(lua_State *L, Emitter *emitter) {
-  lua_getiuservalue(L, EMITTER, 1);
-  Event *recent = emitter->recent;
-  if (recent && recent->name && recent->name == lua_topointer(L, EVENT_NAME)) return recent;
-  lua_pushvalue(L, EVENT_NAME);
-  lua_rawget(L, -2);
-  emitter->recent = lua_touserdata(L, -1);
-  lua_pop(L, 1);
-  return emitter->recent;
-}
-
 static Emitter *emitter_of(lua_State *L) {
   return lua_touserdata(L, EMITTER);
 }
 
-static Event *find_event(lua_State *L) {
-  return find_event_of(L, emitter_of(L));
+static inline Event *find_event(lua_State *L, Emitter *emitter) {
+  Event *recent = emitter->recent;
+  if (recent && recent->name && recent->name == lua_topointer(L, EVENT_NAME)) return recent;
+  lua_getiuservalue(L, EMITTER, EMITTER_EVENTS);
+  lua_pushvalue(L, EVENT_NAME);
+  lua_rawget(L, -2);
+  emitter->recent = lua_touserdata(L, -1);
+  lua_pop(L, 2);
+  return emitter->recent;
 }
 
 Listener *listener_new(lua_State *L, int index) {
   Listener *listener = object_new(L, &listener_type, sizeof *listener, 1);
+  listener->function = lua_topointer(L, index);
   lua_pushvalue(L, index);
   lua_setiuservalue(L, -2, 1);
   return listener;
 }
 
-/* Pushes the table. Making the event may run a finalizer that makes it too, hence the second look.
- */
-static Event *provide_event(lua_State *L) {
-  Event *event = find_event(L);
-  if (event) return event;
-  Event *fresh = lua_newuserdatauv(L, sizeof *fresh, 0);
-  event = find_event(L);
-  if (!event) {
-    event = fresh;
-    *event = (Event){.name = lua_topointer(L, EVENT_NAME)};
-    list_init(&event->listeners);
-    lua_pushvalue(L, EVENT_NAME);
-    lua_rawsetp(L, -2, event);
-    lua_pushvalue(L, EVENT_NAME);
-    lua_pushvalue(L, -3);
-    lua_rawset(L, -3);
-    list_append(&emitter_of(L)->events, &event->link);
+/* Enters the event on top of the stack under its name. */
+static void enter_event(lua_State *L, Emitter *emitter, Event *event) {
+  *event = (Event){.name = lua_topointer(L, EVENT_NAME)};
+  list_init(&event->listeners);
+  lua_getiuservalue(L, EMITTER, EMITTER_EVENTS);
+  lua_pushvalue(L, EVENT_NAME);
+  lua_rawsetp(L, -2, event);
+  lua_pushvalue(L, EVENT_NAME);
+  lua_pushvalue(L, -3);
+  lua_rawset(L, -3);
+  lua_pop(L, 1);
+  list_append(&emitter->events, &event->link);
+}
+
+/* Making the event may run a finalizer that makes it too, hence the second look. */
+static Event *provide_event(lua_State *L, Emitter *emitter) {
+  if (!find_event(L, emitter)) {
+    Event *fresh = lua_newuserdatauv(L, sizeof *fresh, 0);
+    if (!find_event(L, emitter)) enter_event(L, emitter, fresh);
+    lua_pop(L, 1);
   }
-  lua_pop(L, 2);
-  return event;
+  return find_event(L, emitter);
+}
+
+/* These two have EMITTER_LISTENERS on top of the stack. */
+static void free_place(lua_State *L, Emitter *emitter, lua_Integer place) {
+  lua_pushinteger(L, emitter->first_free_place);
+  lua_rawseti(L, -2, place);
+  lua_pushboolean(L, false);
+  lua_rawseti(L, -2, place + 1);
+  emitter->first_free_place = place;
+}
+
+static lua_Integer take_place(lua_State *L, Emitter *emitter) {
+  if (!emitter->first_free_place) {
+    free_place(L, emitter, emitter->place_count + 1);
+    emitter->place_count += 2;
+  }
+  lua_Integer place = emitter->first_free_place;
+  lua_rawgeti(L, -1, place);
+  emitter->first_free_place = lua_tointeger(L, -1);
+  lua_pop(L, 1);
+  return place;
 }
 
 Event *listeners_add(lua_State *L, bool goes_first) {
   int index = lua_gettop(L);
+  Emitter *emitter = emitter_of(L);
   Listener *listener = lua_touserdata(L, index);
-  Event *event = provide_event(L);
+  Event *event = provide_event(L, emitter);
+  lua_getiuservalue(L, EMITTER, EMITTER_LISTENERS);
+  listener->place = take_place(L, emitter);
+  lua_pushvalue(L, index);
+  lua_rawseti(L, -2, listener->place);
   if (listener->is_once)
     lua_pushvalue(L, index);
   else
     lua_getiuservalue(L, index, 1);
-  lua_rawsetp(L, -2, &listener->link);
-  lua_pushvalue(L, index);
-  lua_rawsetp(L, -2, listener);
+  lua_rawseti(L, -2, listener->place + 1);
   lua_pop(L, 1);
   list_append(goes_first ? event->listeners.next : &event->listeners, &listener->link);
   listener->event = event;
@@ -78,44 +101,42 @@ Event *listeners_add(lua_State *L, bool goes_first) {
   return event;
 }
 
-static void clear_key(lua_State *L, const void *key) {
-  lua_pushnil(L);
-  lua_rawsetp(L, -2, key);
-}
-
-static void remove_event(lua_State *L, Event *event) {
-  emitter_of(L)->recent = NULL;
+static void remove_event(lua_State *L, Emitter *emitter, Event *event) {
+  emitter->recent = NULL;
   list_remove(&event->link);
-  clear_key(L, event);
+  lua_getiuservalue(L, EMITTER, EMITTER_EVENTS);
+  lua_pushnil(L);
+  lua_rawsetp(L, -2, event);
   lua_pushvalue(L, EVENT_NAME);
   lua_pushnil(L);
   lua_rawset(L, -3);
+  lua_pop(L, 1);
 }
 
 bool listeners_remove(lua_State *L, int index) {
+  Emitter *emitter = emitter_of(L);
   Listener *listener = lua_touserdata(L, index);
-  Event *event = find_event(L);
-  bool has_it = lua_rawgetp(L, -1, listener) != LUA_TNIL && listener->event == event;
+  Event *event = find_event(L, emitter);
+  if (!event || listener->event != event) return false;
+  listener->event = NULL;
+  list_remove(&listener->link);
+  lua_getiuservalue(L, EMITTER, EMITTER_LISTENERS);
+  free_place(L, emitter, listener->place);
   lua_pop(L, 1);
-  if (has_it) {
-    list_remove(&listener->link);
-    clear_key(L, &listener->link);
-    clear_key(L, listener);
-    event->quiet_count -= listener->is_quiet;
-    event->once_count -= listener->is_once;
-    if (--event->count == 0) remove_event(L, event);
-  }
-  lua_pop(L, 1);
-  return has_it;
+  event->once_count -= listener->is_once;
+  event->quiet_count -= listener->is_quiet;
+  if (--event->count == 0) remove_event(L, emitter, event);
+  return true;
 }
 
 static inline const Event *push_each(lua_State *L, Emitter *emitter, bool as_calls) {
-  const Event *event = find_event_of(L, emitter);
+  const Event *event = find_event(L, emitter);
+  lua_getiuservalue(L, EMITTER, EMITTER_LISTENERS);
   if (!event || event->count == 0) return NULL;
   if (event->count > 4) luaL_checkstack(L, event->count + LUA_MINSTACK, "too many listeners");
   int table = -1;
   for (Link *link = event->listeners.next; link != &event->listeners; link = link->next)
-    lua_rawgetp(L, table--, as_calls ? (void *)link : (void *)listener_at(link));
+    lua_rawgeti(L, table--, listener_at(link)->place + as_calls);
   return event;
 }
 
@@ -128,15 +149,20 @@ int listeners_push(lua_State *L) {
   return event ? event->count : 0;
 }
 
+int listeners_count(lua_State *L) {
+  const Event *event = find_event(L, emitter_of(L));
+  return event ? event->count : 0;
+}
+
 bool listeners_push_last(lua_State *L, int index) {
-  Event *event = find_event(L);
+  Event *event = find_event(L, emitter_of(L));
   if (!event) return false;
+  const void *function = lua_topointer(L, index);
   for (Link *link = event->listeners.previous; link != &event->listeners; link = link->previous) {
-    lua_rawgetp(L, -1, listener_at(link));
-    lua_getiuservalue(L, -1, 1);
-    bool is_match = lua_rawequal(L, -1, index);
-    lua_pop(L, is_match ? 1 : 2);
-    if (is_match) return true;
+    if (listener_at(link)->function != function) continue;
+    lua_getiuservalue(L, EMITTER, EMITTER_LISTENERS);
+    lua_rawgeti(L, -1, listener_at(link)->place);
+    return true;
   }
   return false;
 }
@@ -144,7 +170,7 @@ bool listeners_push_last(lua_State *L, int index) {
 void listeners_push_names(lua_State *L) {
   Emitter *emitter = emitter_of(L);
   lua_newtable(L);
-  lua_getiuservalue(L, EMITTER, 1);
+  lua_getiuservalue(L, EMITTER, EMITTER_EVENTS);
   lua_Integer count = 0;
   for (Link *link = emitter->events.next; link != &emitter->events; link = link->next) {
     lua_rawgetp(L, -1, CONTAINER_OF(link, Event, link));

@@ -1,6 +1,5 @@
 /* An emitter's listeners. Lists in C give their order, so that adding and removing one take
- * constant time. One table, the emitter's user value, finds an event by name and keeps everything
- * alive.
+ * constant time. The emitter's two user values find an event by name and keep everything alive.
  *
  * All of these expect the emitter at EMITTER on the stack, and the event's name at EVENT_NAME. None
  * runs a script. */
@@ -10,12 +9,14 @@
 #include "core/object.h"
 
 enum { EMITTER = 1, EVENT_NAME };
+enum { EMITTER_EVENTS = 1, EMITTER_LISTENERS };
 
 typedef struct Emitter {
   Object object;
   Loop *loop; /* quicker to reach than the upvalue */
   Link events;
-  struct Event *recent; /* the one last looked for, or NULL */
+  struct Event *recent;                      /* the one last looked for, or NULL */
+  lua_Integer first_free_place, place_count; /* in EMITTER_LISTENERS */
   double max_listeners;
 } Emitter;
 
@@ -31,7 +32,9 @@ typedef struct Event {
 typedef struct Listener {
   Object object;
   Link link;
-  Event *event;
+  Event *event;         /* NULL unless it is in a list */
+  const void *function; /* its address, for a quick search */
+  lua_Integer place;
   bool is_once, is_quiet, has_fired;
 } Listener;
 
@@ -43,11 +46,12 @@ Listener *listener_new(lua_State *L, int index);
 Event *listeners_add(lua_State *L, bool goes_first);
 /* Removes the listener at `index`. Returns false if the event does not have it. */
 bool listeners_remove(lua_State *L, int index);
-/* Pushes the table, and then for each listener of the event what a call needs: the function, or for
+/* Pushes a table, and then for each listener of the event what a call needs: the function, or for
  * a `once` the listener. NULL if there are none. */
 const Event *listeners_push_calls(lua_State *L, Emitter *emitter);
 /* The same with the listeners themselves. Returns how many. */
 int listeners_push(lua_State *L);
+int listeners_count(lua_State *L);
 /* Pushes the last listener of the event that calls the function at `index`. False if none. */
 bool listeners_push_last(lua_State *L, int index);
 /* Pushes a list of the events' names, oldest first. */

@@ -103,6 +103,10 @@ static inline Loop *loop_of(lua_State *L) {
   return loop_checked(L, loop_of_finalizer(L));
 }
 
+static inline bool in_finalizer(lua_State *L) {
+  return lua_gc(L, LUA_GCISRUNNING) < 0;
+}
+
 /* Pushes a tide function. It pops `own` values, which become OWN_UPVALUE(1) and on. */
 void loop_push_function(lua_State *L, lua_CFunction function, int own);
 /* Adds tide functions to the table on top of the stack. */

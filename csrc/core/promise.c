@@ -1,6 +1,7 @@
 #include "core/promise.h"
 
 #include "core/error.h"
+#include "core/scope.h"
 #include "core/traceback.h"
 #include "core/unhandled.h"
 #include "core/wait.h"
@@ -35,6 +36,36 @@ static void queue_pair(lua_State *L, Loop *loop, const JobKind *kind, int source
 
 static const JobKind reaction_job = {.name = "promise", .run = run_reaction};
 
+enum { FEW_FOLLOWERS = 16 };
+
+static void move_follower(lua_State *L, uint32_t from, uint32_t to) {
+  for (int part = 1; part <= 2; part++) {
+    lua_rawgeti(L, -1, 2 * (lua_Integer)from + part);
+    lua_pushnil(L);
+    lua_rawseti(L, -3, 2 * (lua_Integer)from + part);
+    lua_rawseti(L, -2, 2 * (lua_Integer)to + part);
+  }
+}
+
+/* Lets go of the combinators that have their result, or racing against one long-lived promise would
+ * leak. The table of followers is on top of the stack. */
+static void prune_followers(lua_State *L, Promise *promise) {
+  Link *waiter = promise->waiters.next;
+  uint32_t kept = 0;
+  for (uint32_t n = 0; n <= promise->count; n++) {
+    for (; waiter != &promise->waiters && task_of(job_of(waiter))->alarm.place == n;
+         waiter = waiter->next)
+      task_of(job_of(waiter))->alarm.place = kept;
+    if (n == promise->count) break;
+    lua_rawgeti(L, -1, 2 * (lua_Integer)n + 1);
+    bool is_needed = promise_at(L, -1)->state == PROMISE_PENDING;
+    lua_pop(L, 1);
+    if (is_needed) move_follower(L, n, kept++);
+  }
+  promise->count = kept;
+  promise->prune_at = 2 * kept + FEW_FOLLOWERS;
+}
+
 /* One follower is kept as it is. More are kept in a table, each followed by its position. */
 static void add_follower(lua_State *L, int target, int source, uint32_t position) {
   Promise *promise = promise_at(L, source);
@@ -44,6 +75,7 @@ static void add_follower(lua_State *L, int target, int source, uint32_t position
     promise->first_position = position;
   } else {
     lua_getiuservalue(L, source, PROMISE_VALUE);
+    if (promise->count >= promise->prune_at) prune_followers(L, promise);
     lua_pushvalue(L, target);
     lua_rawseti(L, -2, 2 * (lua_Integer)promise->count + 1);
     lua_pushinteger(L, position);
@@ -73,6 +105,7 @@ static void make_follower_table(lua_State *L, int source) {
   lua_pushinteger(L, promise_at(L, source)->first_position);
   lua_rawseti(L, -2, 2);
   lua_setiuservalue(L, source, PROMISE_VALUE);
+  promise_at(L, source)->prune_at = FEW_FOLLOWERS;
 }
 
 static void mark_handled(lua_State *L, Loop *loop, const Promise *promise) {
@@ -89,6 +122,7 @@ void promise_follow(lua_State *L, Loop *loop, int target, int source, uint32_t p
   lua_pushvalue(L, target);
   queue_pair(L, loop, &reaction_job, source, position);
   mark_handled(L, loop, promise);
+  if (callback_deref(promise->scope)) promise->scope.callback->scope->has_error_on_its_way = true;
 }
 
 /* Pushes a follower and gives its position. `followers` is the index of what holds them. */
@@ -176,20 +210,38 @@ static void push_error(lua_State *L, int index) {
   lua_getiuservalue(L, index, PROMISE_TRACEBACK);
 }
 
-void promise_reject(lua_State *L, Loop *loop, int index, Scope *scope) {
-  lua_setiuservalue(L, index, PROMISE_TRACEBACK);
-  bool is_exempt = error_has_code(L, -1, "ECANCELED");
-  if (settle(L, loop, index, PROMISE_REJECTED, 1) || is_exempt) return;
+/* The error stays its task's, and fails that task's scope, through every promise that passes it on.
+ */
+static void reject(lua_State *L, Loop *loop, int index, CallbackRef token) {
   Promise *promise = promise_at(L, index);
+  lua_setiuservalue(L, index, PROMISE_TRACEBACK);
+  bool is_exempt = error_has_code(L, -1, "ECANCELED"), has_followers = promise->count > 0;
+  promise->scope = token;
+  bool is_handled = settle(L, loop, index, PROMISE_REJECTED, 1);
+  Scope *scope = callback_deref(token) ? token.callback->scope : NULL;
+  if (scope && has_followers && !is_exempt) scope->has_error_on_its_way = true;
+  if (is_handled || is_exempt) return;
   push_error(L, index);
   promise->rejection = unhandled_add(L, loop, scope, promise->origin);
+}
+
+void promise_reject(lua_State *L, Loop *loop, int index, Scope *scope) {
+  reject(L, loop, index, callback_ref(scope ? scope_token(L, loop, scope) : NULL));
+}
+
+void promise_take_outcome(lua_State *L, Loop *loop, const Outcome *outcome) {
+  int subject = lua_gettop(L) - outcome->count;
+  if (outcome->ok)
+    promise_resolve(L, loop, subject, outcome->count);
+  else
+    promise_reject(L, loop, subject, outcome->scope);
 }
 
 void promise_copy(lua_State *L, Loop *loop, int index, int source) {
   const Promise *promise = promise_at(L, source);
   if (promise->state == PROMISE_REJECTED) {
     push_error(L, source);
-    promise_reject(L, loop, index, NULL);
+    reject(L, loop, index, promise->scope);
     return;
   }
   lua_getiuservalue(L, source, PROMISE_VALUE);
@@ -247,8 +299,22 @@ static int finish_await(lua_State *L, Loop *loop, Task *task) {
   traceback_raise(L, loop);
 }
 
+void promise_warn_if_failed(lua_State *L, int index) {
+  if (promise_at(L, index)->state != PROMISE_REJECTED) return;
+  push_error(L, index);
+  if (error_has_code(L, -2, "ECANCELED"))
+    lua_pop(L, 2);
+  else
+    unhandled_warn_further(L);
+}
+
+static void overrule_await(lua_State *L) {
+  promise_warn_if_failed(L, 1);
+}
+
 int promise_await(lua_State *L, Loop *loop, Promise *promise) {
-  static const WaitKind awaiting = {.name = "await", .abort = abort_await, .finish = finish_await};
+  static const WaitKind awaiting = {
+      .name = "await", .abort = abort_await, .finish = finish_await, .overrule = overrule_await};
   Task *task = wait_caller(L, loop);
   if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
   if (promise->state == PROMISE_FULFILLED && wait_may_skip_step(loop, task))

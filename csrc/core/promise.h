@@ -28,8 +28,12 @@ typedef struct Promise {
     Link waiters;          /* pending: the tasks that await it */
     CallbackRef rejection; /* rejected: the note that it is unhandled */
   };
-  uint32_t count; /* of its followers while pending, and then of its values */
-  uint32_t first_position;
+  CallbackRef scope; /* rejected by a task's error: the token of that task's scope */
+  uint32_t count;    /* of its followers while pending, and then of its values */
+  union {
+    uint32_t first_position; /* of a sole follower */
+    uint32_t prune_at;       /* how many followers a table may have before it is next pruned */
+  };
   uint32_t remaining; /* of a combinator's members */
   Origin origin;
   uint8_t state;
@@ -46,12 +50,16 @@ void promise_coerce(lua_State *L, Loop *loop, int index);
 void promise_resolve(lua_State *L, Loop *loop, int index, int count);
 /* Pops an error and its traceback. Left unhandled, it fails `scope`, if there is one. */
 void promise_reject(lua_State *L, Loop *loop, int index, Scope *scope);
+/* The `ended` of a task whose subject is the promise of its outcome. */
+void promise_take_outcome(lua_State *L, Loop *loop, const Outcome *outcome);
 /* Settles the promise at `index` as the one at `source` was. */
 void promise_copy(lua_State *L, Loop *loop, int index, int source);
 /* Has the reaction of `target` run once `source` has settled. */
 void promise_follow(lua_State *L, Loop *loop, int target, int source, uint32_t position);
 /* Pushes a settled promise's values, or its error, and returns how many. */
 int promise_push_values(lua_State *L, int index);
+/* Warns of the error of a promise that nobody will now be given, if it has a real one. */
+void promise_warn_if_failed(lua_State *L, int index);
 /* Ends a waiting call with the outcome of the promise at index 1. */
 int promise_await(lua_State *L, Loop *loop, Promise *promise);
 

@@ -78,7 +78,10 @@ static void run_interval(lua_State *L, Loop *loop, Job *job) {
   Alarms *alarms = &loop->alarms;
   alarms->watched_delay = callback->delay;
   alarms->watched_due = clock_real() + callback->delay;
-  task_call(L, loop, job->origin, slots_push(L, loop, job->values) - 1);
+  /* Were its calls shielded too, overlapping ones could keep a failing loop from ever ending. */
+  Origin origin = job->origin;
+  origin.shielded = false;
+  task_call(L, loop, origin, slots_push(L, loop, job->values) - 1);
   if (!callback_deref(ref) || callback->alarm.is_set) return;
   alarms_reserve(L, alarms);
   alarms_set(alarms, &callback->alarm, alarms->watched_due, callback->delay);

@@ -16,13 +16,32 @@
 
 static Scope *enter(lua_State *L, Loop *loop, Task *task) {
   Scope *scope = loop_allocate(L, sizeof *scope);
+  list_init(&scope->rejections);
   scope->outer = task_inner(loop, task);
   tree_add(scope->outer, &scope->node, task);
   task->inner = &scope->node;
   return scope;
 }
 
-static void leave(Loop *loop, Task *task, Scope *scope) {
+Callback *scope_token(lua_State *L, Loop *loop, Scope *scope) {
+  static const JobKind token = {.name = "scope"};
+  if (scope->token) return scope->token;
+  scope->token = callback_new(L, loop, &token, scope->node.task->alarm.job.origin, 0, 0);
+  scope->token->scope = scope;
+  return scope->token;
+}
+
+/* A scope has tasks left if it is abandoned, or if a script spawned one while it was ending. */
+static void pass_tasks_outwards(Scope *scope) {
+  Node *top = &scope->node;
+  if (top->scope != scope) return;
+  for (Node *node = tree_next(top, top); node; node = tree_next(top, node))
+    if (node->scope == scope) node->scope = scope->outer->scope;
+}
+
+static void leave(lua_State *L, Loop *loop, Task *task, Scope *scope) {
+  pass_tasks_outwards(scope);
+  if (scope->token) callback_free(L, loop, scope->token);
   if (scope->deadline.is_set) loop->holds--;
   alarms_clear(&loop->alarms, &scope->deadline);
   task->inner = scope->outer;
@@ -53,22 +72,36 @@ void scope_note_failure(lua_State *L, Scope *scope) {
   if (scope->node.cancelled && error_has_code(L, -1, "ECANCELED")) scope->cut_short = true;
 }
 
+static void check_again(lua_State *L, Loop *loop, Job *job) {
+  (void)L;
+  Scope *scope = innermost(task_of(job));
+  scope->is_joining = true;
+  scope_check_ended(loop, scope);
+}
+
+/* An error that is passing through promises gets until the next I/O phase to turn out unhandled. */
 void scope_check_ended(Loop *loop, Scope *scope) {
+  static const JobKind pause = {.name = "scope", .run = check_again};
   if (!scope->is_joining || tree_has_children(&scope->node)) return;
+  Task *task = scope->node.task;
   scope->is_joining = false;
-  wait_wake(loop, scope->node.task);
+  if (!scope->has_error_on_its_way) {
+    wait_wake(loop, task);
+    return;
+  }
+  scope->has_error_on_its_way = false;
+  task->alarm.job.kind = &pause;
+  loop_post(loop, &task->alarm.job);
 }
 
 static void abandon(lua_State *L, Loop *loop, Scope *scope) {
-  Node *top = &scope->node;
-  if (top->scope == scope) {
-    unhandled_settle_scope(L, loop, scope);
+  if (scope->node.scope == scope) {
+    scope->body_failed = true; /* so that every error becomes a warning */
     warn_of(L, loop, &scope->error);
-    cancel_node(L, loop, top);
-    for (Node *node = tree_next(top, top); node; node = tree_next(top, node))
-      if (node->scope == scope) node->scope = scope->outer->scope;
+    unhandled_settle_scope(L, loop, scope);
+    cancel_node(L, loop, &scope->node);
   }
-  leave(loop, top->task, scope);
+  leave(L, loop, scope->node.task, scope);
 }
 
 void scopes_abandon(lua_State *L, Loop *loop, Task *task, const Node *node) {
@@ -84,7 +117,7 @@ static _Noreturn void raise_again(lua_State *L, Task *task) {
 static int finish_scope(lua_State *L, Loop *loop, Task *task) {
   unhandled_settle_scope(L, loop, innermost(task));
   Scope ended = *innermost(task);
-  leave(loop, task, innermost(task));
+  leave(L, loop, task, innermost(task));
   if (ended.body_failed) raise_again(L, task);
   if (slots_take(L, loop, &ended.error)) traceback_raise(L, loop);
   if (!ended.cut_short) return lua_gettop(L) - 1;
@@ -95,14 +128,9 @@ static int finish_scope(lua_State *L, Loop *loop, Task *task) {
                   : lua_pushfstring(L, "%f", ended.delay));
 }
 
-/* A scope waits for its tasks even when it is cancelled: they are then cleaning up. */
-static bool abort_join(lua_State *L, Loop *loop, Task *task) {
-  (void)L, (void)loop, (void)task;
-  return false;
-}
-
 static void drop_join(lua_State *L, Loop *loop, Task *task) {
   innermost(task)->is_joining = false;
+  list_remove(&task->alarm.job.link);
   abandon(L, loop, innermost(task));
 }
 
@@ -143,8 +171,9 @@ static Scope *return_to(lua_State *L, Loop *loop, lua_KContext context) {
 }
 
 static int scope_body_ended(lua_State *L, int status, lua_KContext context) {
+  /* A scope waits for its tasks even when it is cancelled: they are then cleaning up. */
   static const WaitKind joining = {.name = "scope",
-                                   .abort = abort_join,
+                                   .abort = wait_cannot_abort,
                                    .finish = finish_scope,
                                    .drop = drop_join,
                                    .is_clean_up = true};
@@ -153,8 +182,10 @@ static int scope_body_ended(lua_State *L, int status, lua_KContext context) {
   Scope *scope = return_to(L, loop, context);
   Task *task = scope->node.task;
   if (!ok) note_body_error(L, loop, scope);
-  if (!tree_has_children(&scope->node)) return finish_scope(L, loop, task);
+  if (!tree_has_children(&scope->node) && !scope->has_error_on_its_way)
+    return finish_scope(L, loop, task);
   scope->is_joining = true;
+  scope_check_ended(loop, scope);
   return wait_suspend(L, loop, task, &joining);
 }
 
@@ -216,7 +247,7 @@ static int shield_body_ended(lua_State *L, int status, lua_KContext context) {
   bool ok = call_succeeded(L, status);
   Scope *shield = return_to(L, loop, context);
   Task *task = shield->node.task;
-  leave(loop, task, shield);
+  leave(L, loop, task, shield);
   if (!ok) raise_again(L, task);
   return lua_gettop(L) - 1;
 }

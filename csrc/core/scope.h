@@ -3,15 +3,17 @@
 #ifndef TIDE_SCOPE_H
 #define TIDE_SCOPE_H
 
-#include "core/loop.h"
+#include "core/callback.h"
 
 struct Scope {
   Node node;
   Node *outer; /* what was its task's `inner` before */
   Alarm deadline;
   double delay;
-  Slot error;          /* the first error of a task under it, and the traceback */
-  uint32_t rejections; /* failures under it that may yet be handled */
+  Slot error;      /* the first error of a task under it, and the traceback */
+  Link rejections; /* failures under it that may yet be handled */
+  Callback *token; /* stands for it in the loop's queue of rejections, and in rejected promises */
+  bool has_error_on_its_way; /* through promises that follow one of its tasks */
   bool body_failed, is_joining, timed_out;
   bool cut_short; /* some of it ended by being cancelled */
 };
@@ -19,6 +21,8 @@ struct Scope {
 /* Fails a scope with `*error`, a chain of an error and its traceback, which it takes. A further
  * error becomes a warning. Never raises. */
 void scope_fail(lua_State *L, Loop *loop, Scope *scope, Slot *error);
+/* Makes the token if need be, which may raise. A reference to it goes stale when the scope ends. */
+Callback *scope_token(lua_State *L, Loop *loop, Scope *scope);
 /* Notes that a task under `scope` ends with the error on top of the stack. */
 void scope_note_failure(lua_State *L, Scope *scope);
 /* Wakes the scope's task if it waits for nothing more. */

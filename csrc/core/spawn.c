@@ -29,25 +29,16 @@ static bool adopt_if_promise(lua_State *L, Task *task) {
   return true;
 }
 
-static void spawned_ended(lua_State *L, Loop *loop, const Outcome *outcome) {
-  int subject = lua_gettop(L) - outcome->count;
-  if (outcome->ok)
-    promise_resolve(L, loop, subject, outcome->count);
-  else
-    promise_reject(L, loop, subject, outcome->scope);
-}
-
 /* Stack: the function and its arguments. */
 static int spawn(lua_State *L) {
-  static const TaskRole role = {
-      .name = "task", .ended = spawned_ended, .follow_up = adopt_if_promise};
+  static const TaskRole role = {.ended = promise_take_outcome, .follow_up = adopt_if_promise};
   Loop *loop = loop_of(L);
   task_check_depth(L, loop);
   int count = lua_gettop(L) - 1;
   Promise *promise = promise_new(L, loop, &task_type, NULL);
   lua_insert(L, 1);
   Task *task = task_new(L, loop, &role, promise->origin, 1, count);
-  task_adopt(loop, task);
+  task_adopt(L, loop, task);
   promise->task = task;
   task->handle = &promise->task;
   task_start(L, loop, task, count);

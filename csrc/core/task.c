@@ -4,6 +4,7 @@
 
 #include "core/coroutine.h"
 #include "core/error.h"
+#include "core/failure.h"
 #include "core/scope.h"
 #include "core/traceback.h"
 #include "core/unhandled.h"
@@ -13,10 +14,11 @@
 enum { IDLE_LIMIT = 256 };
 
 static void callback_failed(lua_State *L, Loop *loop, const Outcome *outcome) {
-  unhandled_report(L, loop, outcome->origin);
+  (void)outcome;
+  unhandled_report(L, loop);
 }
 
-const TaskRole callback_role = {.name = "callback", .ended = callback_failed, .only_fails = true};
+const TaskRole callback_role = {.ended = callback_failed, .only_fails = true};
 
 static void make_idle(Loop *loop, Task *task) {
   task->alarm.job.link.next = loop->idle_tasks;
@@ -53,28 +55,42 @@ static void provide(lua_State *L, Loop *loop, bool needs_slot, int count) {
     error_raise_no_memory(L);
 }
 
+/* A failing loop lets the callbacks of shielded clean-up do their part. */
+void task_set_origin(const Loop *loop, Task *task, Origin origin) {
+  task->alarm.job.origin = origin;
+  task->node.cancelled = failure_drops(loop, origin);
+  task->node.shields = loop->failing && origin.shielded;
+}
+
 Task *task_new(lua_State *L, Loop *loop, const TaskRole *role, Origin origin, int subject,
                int count) {
   provide(L, loop, subject != 0, count);
   Task *task = take_idle(loop);
+  list_init(&task->alarm.job.link);
   task->role = role;
-  task->alarm.job.origin = origin;
+
   if (subject) task->alarm.job.values = slots_keep(L, loop, subject, 1);
-  /* Most callbacks end without waiting, and so never enter the tree. */
-  task->node.cancelled = loop->failing;
+  task_set_origin(loop, task, origin);
   return task;
 }
 
+/* Most callbacks end without waiting, and so never enter the tree. */
 Node *task_inner(Loop *loop, Task *task) {
   if (!task->in_tree) {
     tree_add(&loop->top.node, &task->node, task);
+    task_set_origin(loop, task, task->alarm.job.origin);
     task->in_tree = true;
   }
   return task->inner;
 }
 
-void task_adopt(Loop *loop, Task *child) {
-  tree_add(task_inner(loop, loop->current ? loop->current : &loop->top), &child->node, child);
+/* A finalizer has nothing to do with the task that it happens to interrupt. */
+void task_adopt(lua_State *L, Loop *loop, Task *child) {
+  if (!loop->current || (!lua_isyieldable(L) && in_finalizer(L))) {
+    task_inner(loop, child);
+    return;
+  }
+  tree_add(task_inner(loop, loop->current), &child->node, child);
   child->in_tree = true;
 }
 
@@ -84,8 +100,7 @@ Task *task_after(Loop *loop, const Node *node) {
   return node ? node->task : NULL;
 }
 
-static void leave_tree(lua_State *L, Loop *loop, Task *task) {
-  scopes_abandon(L, loop, task, &task->node);
+static void leave_tree(Loop *loop, Task *task) {
   tree_remove(&task->node);
   task->node.scope = NULL;
   task->node.shields = 0;
@@ -98,7 +113,7 @@ static void leave_tree(lua_State *L, Loop *loop, Task *task) {
 
 /* Only a coroutine that returned is used again: before Lua 5.4.8, one that was reset is unsafe. */
 static inline void put_away(lua_State *L, Loop *loop, Task *task, bool has_returned) {
-  if (task->in_tree) leave_tree(L, loop, task);
+  if (task->in_tree) leave_tree(loop, task);
   if (task->trace) slots_release(L, loop, &task->trace);
   if (has_returned && loop->idle_task_count < IDLE_LIMIT) {
     make_idle(loop, task);

@@ -19,7 +19,6 @@ typedef struct Outcome {
 
 /* What a task is for, which decides where its outcome goes. */
 typedef struct TaskRole {
-  const char *name;
   /* Called once the task is over and put away, so it may raise. */
   void (*ended)(lua_State *L, Loop *loop, const Outcome *outcome);
   /* May put a function beneath a task's one result and return true; the task then goes on as that
@@ -73,7 +72,9 @@ extern const TaskRole callback_role;
 Task *task_new(lua_State *L, Loop *loop, const TaskRole *role, Origin origin, int subject,
                int count);
 /* Makes a new task a child of the running one. */
-void task_adopt(Loop *loop, Task *child);
+void task_adopt(lua_State *L, Loop *loop, Task *child);
+/* For a task that is not in the tree. */
+void task_set_origin(const Loop *loop, Task *task, Origin origin);
 /* Pops a function and its `count` arguments, and runs it until it ends or first waits. */
 void task_start(lua_State *L, Loop *loop, Task *task, int count);
 /* The same, for a caller that has pushed a body of its own on the task's coroutine. */

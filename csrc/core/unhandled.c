@@ -7,64 +7,60 @@
 #include "core/failure.h"
 #include "core/scope.h"
 
+/* A scope keeps its own notes, and its token stands for them in the loop's queue. */
 CallbackRef unhandled_add(lua_State *L, Loop *loop, Scope *scope, Origin origin) {
   static const JobKind kind = {.name = "rejection"};
-  Callback *rejection = callback_new(L, loop, &kind, origin, lua_gettop(L) - 1, 2);
+  Callback *token = scope ? scope_token(L, loop, scope) : NULL;
+  Callback *note = callback_new(L, loop, &kind, origin, lua_gettop(L) - 1, 2);
   lua_pop(L, 2);
-  rejection->scope = scope;
-  rejection->alarm.order = loop->rejection_batch;
-  if (scope) scope->rejections++;
-  callback_queue(&loop->rejections, rejection);
-  return callback_ref(rejection);
-}
-
-/* Frees the note and gives its values. */
-static Slot take_note(lua_State *L, Loop *loop, Callback *rejection) {
-  Slot error = rejection->alarm.job.values;
-  rejection->alarm.job.values = 0;
-  if (rejection->scope) rejection->scope->rejections--;
-  callback_free(L, loop, rejection);
-  return error;
+  note->scope = NULL;
+  if (scope) callback_queue(&scope->rejections, note);
+  Callback *queued = scope ? token : note;
+  if (list_is_empty(&queued->alarm.job.link)) {
+    queued->alarm.order = loop->rejection_batch;
+    callback_queue(&loop->rejections, queued);
+  }
+  return callback_ref(note);
 }
 
 void unhandled_withdraw(lua_State *L, Loop *loop, CallbackRef rejection) {
-  if (!callback_deref(rejection)) return;
-  Slot error = take_note(L, loop, rejection.callback);
-  slots_release(L, loop, &error);
+  if (callback_deref(rejection)) callback_free(L, loop, rejection.callback);
 }
 
-void unhandled_take_first(lua_State *L, Loop *loop) {
-  Slot error = take_note(L, loop, callback_of(job_of(loop->rejections.next)));
-  slots_take(L, loop, &error);
+static Callback *first_of(const Link *queue) {
+  return callback_of(job_of(queue->next));
 }
 
-static void report_note(lua_State *L, Loop *loop, Callback *rejection) {
-  Scope *scope = rejection->scope;
-  Origin origin = rejection->alarm.job.origin;
-  Slot error = take_note(L, loop, rejection);
-  if (scope) {
-    scope_fail(L, loop, scope, &error);
-    return;
+bool unhandled_take_first(lua_State *L, Loop *loop) {
+  while (!list_is_empty(&loop->rejections)) {
+    Callback *first = first_of(&loop->rejections);
+    if (!first->scope) return callback_take(L, loop, first) > 0;
+    if (!list_is_empty(&first->scope->rejections))
+      return callback_take(L, loop, first_of(&first->scope->rejections)) > 0;
+    list_remove(&first->alarm.job.link);
   }
-  slots_take(L, loop, &error);
-  unhandled_report(L, loop, origin);
+  return false;
 }
 
 void unhandled_report_noted(lua_State *L, Loop *loop) {
   uint64_t batch = loop->rejection_batch++;
   while (!list_is_empty(&loop->rejections)) {
-    Callback *rejection = callback_of(job_of(loop->rejections.next));
-    if (rejection->alarm.order > batch) return;
-    report_note(L, loop, rejection);
+    Callback *first = first_of(&loop->rejections);
+    if (first->alarm.order > batch) return;
+    list_remove(&first->alarm.job.link);
+    if (first->scope) {
+      unhandled_settle_scope(L, loop, first->scope);
+    } else {
+      callback_take(L, loop, first);
+      unhandled_report(L, loop);
+    }
   }
 }
 
 void unhandled_settle_scope(lua_State *L, Loop *loop, Scope *scope) {
-  /* Each search starts afresh, since a warning's listener may change the list. */
-  while (scope->rejections > 0) {
-    Link *link = loop->rejections.next;
-    while (callback_of(job_of(link))->scope != scope) link = link->next;
-    report_note(L, loop, callback_of(job_of(link)));
+  while (!list_is_empty(&scope->rejections)) {
+    Slot error = callback_take_chain(L, loop, first_of(&scope->rejections));
+    scope_fail(L, loop, scope, &error);
   }
 }
 
@@ -109,10 +105,9 @@ static bool emit_event(lua_State *L, const char *name, const TaskRole *role) {
   return emitter_emit(L, 1, role);
 }
 
-void unhandled_report(lua_State *L, Loop *loop, Origin origin) {
-  static const TaskRole listener = {
-      .name = "listener", .ended = error_listener_failed, .only_fails = true};
-  (void)origin;
+void unhandled_report(lua_State *L, Loop *loop) {
+  static const TaskRole listener = {.ended = error_listener_failed, .only_fails = true};
+
   if (!error_has_code(L, -2, "ECANCELED")) {
     lua_pushvalue(L, -2);
     if (emit_event(L, "error", &listener)) {
@@ -129,8 +124,7 @@ static void warning_listener_failed(lua_State *L, Loop *loop, const Outcome *out
 }
 
 void unhandled_warn(lua_State *L, Loop *loop) {
-  static const TaskRole listener = {
-      .name = "listener", .ended = warning_listener_failed, .only_fails = true};
+  static const TaskRole listener = {.ended = warning_listener_failed, .only_fails = true};
   (void)loop;
   lua_pushvalue(L, -1);
   if (!emit_event(L, "warning", &listener)) {

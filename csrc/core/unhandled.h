@@ -5,18 +5,17 @@
 
 #include "core/callback.h"
 
-/* Notes an error that is unhandled unless it is withdrawn before the microtasks have drained. It
- * needs one record and two slots. */
+/* Notes an error that is unhandled unless it is withdrawn before the microtasks have drained. */
 CallbackRef unhandled_add(lua_State *L, Loop *loop, Scope *scope, Origin origin);
 void unhandled_withdraw(lua_State *L, Loop *loop, CallbackRef rejection);
 /* Reports the errors noted so far, but none that their listeners add. */
 void unhandled_report_noted(lua_State *L, Loop *loop);
-/* Pushes the oldest of those noted, and forgets it. */
-void unhandled_take_first(lua_State *L, Loop *loop);
+/* Pushes the oldest of those noted, and forgets it. False if there is none. */
+bool unhandled_take_first(lua_State *L, Loop *loop);
 /* Fails a scope with those that were noted for it. Never raises. */
 void unhandled_settle_scope(lua_State *L, Loop *loop, Scope *scope);
 /* Gives the error to the "error" listeners, or else fails the loop. For the driver's use. */
-void unhandled_report(lua_State *L, Loop *loop, Origin origin);
+void unhandled_report(lua_State *L, Loop *loop);
 
 /* Replaces the error with an EUNHANDLED that has it as its cause. */
 void unhandled_wrap(lua_State *L, const char *preamble);

@@ -10,10 +10,6 @@
 /* A task that catches every error in an endless loop would keep a failed run from ever ending. */
 enum { REFUSAL_LIMIT = 10000 };
 
-static bool in_finalizer(lua_State *L) {
-  return lua_gc(L, LUA_GCISRUNNING) < 0;
-}
-
 bool wait_is_possible(lua_State *L, const Loop *loop) {
   if (loop->current == &loop->top) return !in_finalizer(L);
   return loop->current && loop->thread == L && lua_isyieldable(L);
@@ -23,7 +19,9 @@ static _Noreturn void raise_cannot_wait(lua_State *L, const Loop *loop) {
   if (in_finalizer(L) || !loop->current)
     error_raise(L, "ENOWAIT", "cannot wait in a finalizer; use tide.queue_microtask");
   if (loop->thread != L)
-    error_raise(L, "ENOWAIT", "cannot wait in a coroutine that a task made; use tide.wrap");
+    error_raise(L, "ENOWAIT",
+                "cannot wait in a coroutine that a task made; use tide.wrap, and call the iterator "
+                "from where the task could wait");
   error_raise(L, "ENOWAIT",
               "cannot wait under a C call such as require, table.sort or string.gsub; wait before "
               "the call, or use tide.spawn");
@@ -100,8 +98,9 @@ void wait_raise_cancelled(lua_State *L, Loop *loop, Task *task) {
 static int conclude(lua_State *L, Loop *loop, Task *task) {
   const WaitKind *kind = task->wait;
   clear_wait(L, loop, task);
-  if (task->wake == WAKE_CANCELLED || (meets_failure(loop, task) && !kind->is_clean_up))
-    wait_raise_cancelled(L, loop, task);
+  bool is_overruled = meets_failure(loop, task) && !kind->is_clean_up;
+  if (is_overruled && task->wake == WAKE_RESULT && kind->overrule) kind->overrule(L);
+  if (is_overruled || task->wake == WAKE_CANCELLED) wait_raise_cancelled(L, loop, task);
   if (task->wake == WAKE_ERROR) {
     slots_push_first(L, task->trace);
     error_raise_top(L);
@@ -184,7 +183,7 @@ static void end_refusal(lua_State *L, Loop *loop, Job *job) {
   if (must_end && ++task->refusals > REFUSAL_LIMIT) give_up_on(L, loop, task);
 }
 
-static bool keep_waiting(lua_State *L, Loop *loop, Task *task) {
+bool wait_cannot_abort(lua_State *L, Loop *loop, Task *task) {
   (void)L, (void)loop, (void)task;
   return false;
 }
@@ -200,7 +199,7 @@ static void drop_refusal(lua_State *L, Loop *loop, Task *task) {
 int wait_refuse(lua_State *L, Loop *loop, Task *task) {
   static const JobKind turn = {.name = "cancelled", .run = end_refusal};
   static const WaitKind refused = {
-      .name = "cancelled", .abort = keep_waiting, .drop = drop_refusal};
+      .name = "cancelled", .abort = wait_cannot_abort, .drop = drop_refusal};
   task->alarm.job.kind = &turn;
   list_append(&loop->immediates, &task->alarm.job.link);
   count_refusal(loop, 1);

@@ -13,8 +13,13 @@ struct WaitKind {
   int (*finish)(lua_State *L, Loop *loop, Task *task);
   /* Called after `abort`, if any, when the task will never go on. May be NULL. */
   void (*drop)(lua_State *L, Loop *loop, Task *task);
+  /* Called in the place of `finish` when the top level gets the loop's failure instead of a result
+   * that had arrived. May be NULL. */
+  void (*overrule)(lua_State *L);
   bool is_clean_up; /* a failing loop lets the top level have this result */
 };
+
+bool wait_cannot_abort(lua_State *L, Loop *loop, Task *task);
 
 /* Whether a waiting call from `L` would be allowed, rather than raise ENOWAIT. */
 bool wait_is_possible(lua_State *L, const Loop *loop);
