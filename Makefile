@@ -42,7 +42,7 @@ CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o)
 MODULES := $(BUILD)/tide/core.so
 LUA_SOURCES := $(call files_in,lua,*.lua)
 PRELOAD_SOURCES := $(wildcard spec/support/preload/*.c)
-SPEC_PARTS := $(PRELOAD_SOURCES:spec/support/preload/%.c=$(BUILD)/spec/%.so)
+SPEC_PARTS := $(PRELOAD_SOURCES:spec/support/preload/%.c=$(BUILD)/spec/%.so) $(BUILD)/spec/scarce.so
 DEMO := timeout_order timeout_vs_immediate io_then_immediate microtasks late_timer find_pattern \
         emitter_pitfalls thread_pool
 
@@ -98,13 +98,18 @@ run-specs: $(MODULES) $(SPEC_PARTS)
 	$(TIDE_LUA) $(BUSTED) --ignore-lua $(BUSTED_FLAGS) $(SPEC)
 
 bench: $(MODULES)
-	@$(LUA) bench/run.lua
+	@$(LUA) bench/run.lua $(sort $(wildcard bench/*/rows.lua))
 
 # ---- What specs need built ----
 
 $(BUILD)/spec/%.so: spec/support/preload/%.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE_FLAGS) -pthread -fPIC -O2 -shared $< -ldl -o $@
+
+ALLOCATORS := malloc calloc realloc strdup strndup
+
+$(BUILD)/spec/scarce.so: $(BUILD)/spec/support/scarce.o $(CORE_OBJECTS)
+	$(LINK_MODULE) $(ALLOCATORS:%=-Wl,--wrap=%) $^ $(UV_LIBS) -o $@
 
 # ---- Sanitizers ----
 
