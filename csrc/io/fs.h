@@ -39,8 +39,8 @@ struct FsOp {
 
 void fs_start(Op *op);
 Abort fs_abort(Op *op);
-int fs_push_result(lua_State *L, Op *op);
-void fs_discard(Op *op);
+int fs_push_result(lua_State *L, Op *base);
+void fs_discard(Op *base);
 
 /* The index of the callback that may follow `count` arguments, or 0. Raises if something else is
  * there, such as options that the call does not have. */

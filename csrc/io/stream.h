@@ -115,9 +115,9 @@ Stream *stream_of(lua_State *L, const StreamObject *object, const char *method);
 /* Makes a call that will wait in `calls`. Its kind uses the three functions below, or wraps them.
  */
 void *stream_op_new(lua_State *L, const StreamObject *object, const OpKind *kind, size_t size);
-void stream_op_start(Op *op);
+void stream_op_start(Op *base);
 Abort stream_op_abort(Op *op);
-void stream_op_discard(Op *op);
+void stream_op_discard(Op *base);
 /* Pushes the error in `op->status`, and returns OP_FAILED. */
 int stream_op_push_error(lua_State *L, StreamOp *op);
 /* Makes the stream's write error, if there is one, the outcome of `op`. */
