@@ -202,7 +202,7 @@ File *file_new(lua_State *L, StreamObject *object, int fd, mode_t type, const ch
                const char *key) {
   Loop *loop = loop_of(L);
   Lane *lane = pool_lane(L, LANE_FILES);
-  Origin origin = origin_of_work(L, loop);
+  Origin origin = origin_here(L, loop);
   bool has_position = S_ISREG(type) || S_ISBLK(type);
   File *file = loop_allocate(L, sizeof *file + strlen(path) + strlen(key) + PRIVATE_KEY_SIZE);
   char *own_key = stpcpy(file->text, path) + 1;
