@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "core/spin.h"
+
 struct Mailbox {
   pthread_mutex_t lock;
   Link jobs;
@@ -10,6 +12,7 @@ struct Mailbox {
   bool is_sleeping;
   atomic_bool has_mail; /* read without the lock */
   atomic_int references;
+  Spinner spinner; /* the loop's */
 };
 
 Mailbox *mailbox_new(uv_async_t *wake_up) {
@@ -47,6 +50,10 @@ void mailbox_post(Mailbox *mailbox, Job *job) {
 
 bool mailbox_has_mail(Mailbox *mailbox) {
   return atomic_load_explicit(&mailbox->has_mail, memory_order_relaxed);
+}
+
+void mailbox_spin(Mailbox *mailbox) {
+  spin_until(&mailbox->spinner, &mailbox->has_mail);
 }
 
 bool mailbox_prepare_to_sleep(Mailbox *mailbox) {

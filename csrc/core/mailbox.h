@@ -14,6 +14,8 @@ void mailbox_post(Mailbox *mailbox, Job *job);
 /* For the rest of the core. NULL if memory is short. */
 Mailbox *mailbox_new(uv_async_t *wake_up);
 bool mailbox_has_mail(Mailbox *mailbox);
+/* Waits a moment for mail, without sleeping. */
+void mailbox_spin(Mailbox *mailbox);
 /* Asks to be woken by the next post. Returns false if there is mail already. */
 bool mailbox_prepare_to_sleep(Mailbox *mailbox);
 /* Moves the mail to the end of `jobs`. */

@@ -1,20 +1,12 @@
 #include "core/poller.h"
 
 #include <math.h>
-#include <sched.h>
 
 #include "core/clock.h"
 #include "core/mailbox.h"
 
-/* Most calls on the thread pool take less time than sleeping and being woken does. */
-static const double SPIN_MS = 0.06;
 /* libuv takes its timeouts in whole milliseconds; a longer wait takes several turns. */
 static const double LONGEST_SLEEP_MS = 3600e3;
-
-static void spin_for_mail(Loop *loop, double limit) {
-  double end = clock_real() + fmin(limit, SPIN_MS);
-  while (!mailbox_has_mail(loop->mailbox) && clock_real() < end) sched_yield();
-}
 
 /* libuv before 1.45 runs timers ahead of its poll, and would then block with no limit. */
 static void stop_waiting(uv_timer_t *timer) {
@@ -29,7 +21,7 @@ static void sleep_in_libuv(Loop *loop, double limit) {
 }
 
 void poll_for_events(Loop *loop, double limit) {
-  if (limit > 0 && loop->on_threads > 0) spin_for_mail(loop, limit);
+  if (limit > 0 && loop->on_threads > 0) mailbox_spin(loop->mailbox);
   if (limit > 0 && mailbox_prepare_to_sleep(loop->mailbox))
     sleep_in_libuv(loop, limit);
   else if (uv_loop_alive(&loop->uv))

@@ -1,7 +1,6 @@
 #include "io/pool.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,12 +9,12 @@
 #include "core/error.h"
 #include "core/mailbox.h"
 #include "core/resource.h"
+#include "core/spin.h"
 
 enum {
   DEFAULT_SIZE = 4,
   LARGEST_SIZE = 1024,
   LOOKUPS_PER_FILE_THREAD = 4, /* a lookup spends its time waiting for the network */
-  SPIN_NS = 50 * 1000,
   LOCK_TRIES = 100,
   /* How long a closing state waits for work that is not vital, before it leaves that behind. */
   FILE_PATIENCE_MS = 500,
@@ -151,11 +150,9 @@ static void retire(Pool *pool, Work *work) {
 
 /* ---- A thread's life ---- */
 
-static void spin(Lane *lane) {
-  uint64_t deadline = uv_hrtime() + SPIN_NS;
+static void spin(Lane *lane, Spinner *spinner) {
   unlock(lane->pool);
-  while (!atomic_load_explicit(&lane->has_work, memory_order_relaxed) && uv_hrtime() < deadline)
-    sched_yield();
+  spin_until(spinner, &lane->has_work);
   lock(lane->pool);
 }
 
@@ -167,13 +164,13 @@ static void sleep_until_summoned(Lane *lane) {
 }
 
 /* Returns false if the thread should end instead. */
-static bool await_work(Lane *lane) {
+static bool await_work(Lane *lane, Spinner *spinner) {
   for (bool has_spun = false; list_is_empty(&lane->queue); has_spun = !has_spun) {
     if (lane->pool->is_closing || lane->threads > lane->limit) return false;
     if (has_spun)
       sleep_until_summoned(lane);
     else
-      spin(lane);
+      spin(lane, spinner);
   }
   return true;
 }
@@ -224,8 +221,9 @@ static void end_thread(Lane *lane) {
 static void *serve(void *argument) {
   Lane *lane = argument;
   Pool *pool = lane->pool;
+  Spinner spinner = {0};
   lock(pool);
-  while (await_work(lane)) {
+  while (await_work(lane, &spinner)) {
     Work *work = take_work(lane);
     unlock(pool);
     while (work) {
