@@ -223,7 +223,6 @@ File *file_new(lua_State *L, StreamObject *object, int fd, mode_t type, const ch
   stream->path = file->text;
   stream->max_line = stream->max_whole = FS_LARGEST_READ;
   stream->is_duplex = !has_position;
-  stream->writes_behind = has_position;
   stream_open(loop, stream, object, origin);
   return file;
 }

@@ -175,6 +175,7 @@ describe("writing a file", function()
     ["the script ends"] = "",
     ["the file is collected"] = "file = nil collectgarbage() tide.run()",
     ["the state is closed"] = "os.exit(0, true)",
+    ["the process exits at once"] = "os.exit(0)",
     ["the loop fails"] = "pcall(tide.run, error)",
   } do
     it("loses nothing when " .. how .. " before it is closed", function()
@@ -184,9 +185,16 @@ describe("writing a file", function()
   end
 end)
 
-describe("a write error that comes after the write has returned", function()
+describe("a write that is cut short", function()
+  it("raises", function()
+    local source = [[local file = fs.open("file", "w") print(code_of(file.write, file, ("x"):rep(20000)))]]
+    assert.same({ code = 0, stdout = "EFBIG\n", stderr = "" }, disk.try(source, { shell = "ulimit -f 16" }))
+  end)
+end)
+
+describe("the error of a write that was cancelled once it had begun", function()
   local function after_failed_write(source)
-    local start = [[local file = fs.open("file", "w+") file:write(("x"):rep(20000)) ]]
+    local start = [[local file = fs.open("file", "w+") tide.all_settled({ tide.spawn(file.write, file, ("x"):rep(20000)):cancel() }):await() ]]
     return disk.try(start .. source, { shell = "ulimit -f 16" })
   end
 

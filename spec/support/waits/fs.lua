@@ -141,27 +141,22 @@ for name, describe in pairs(methods) do
   end, describe)
 end
 
--- A write returns once the file has room for it, so its effect is certain only after `close`.
-local function writing(data, is_ready)
+local function writing(data)
   return function()
     local path = fixture().new
-    local file, written = fs.open(path, "w"), false
+    local file = fs.open(path, "w")
     return {
-      is_ready = is_ready,
       call = function() return file:write(data) end,
       check = function(result)
         assert.equal(file, result)
-        written = true
+        assert.is_true(content(path) == data)
       end,
       check_unstarted = function() assert.equal("", content(path)) end,
-      close = function()
-        file:close()
-        assert.is_true(not written or content(path) == data)
-      end,
+      close = function() file:close() end,
     }
   end
 end
-kinds["file:write of a little"] = writing(TEXT, true)
+kinds["file:write of a little"] = writing(TEXT)
 kinds["file:write of a lot"] = writing(TEXT:rep(100000))
 
 return kinds
