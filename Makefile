@@ -94,8 +94,10 @@ run-examples: $(MODULES)
 	@set -e; for name in $(DEMO); do \
 	  printf '\n== examples/%s.lua ==\n' $$name; $(LUA) examples/$$name.lua; done
 
+RUN_SPECS = $(TIDE_LUA) $(BUSTED) --ignore-lua $(BUSTED_FLAGS) $(SPEC)
+
 run-specs: $(MODULES) $(SPEC_PARTS)
-	$(TIDE_LUA) $(BUSTED) --ignore-lua $(BUSTED_FLAGS) $(SPEC)
+	$(RUN_SPECS)
 
 bench: $(MODULES)
 	@$(LUA) bench/run.lua $(sort $(wildcard bench/*/rows.lua))
@@ -113,8 +115,6 @@ $(BUILD)/spec/scarce.so: $(BUILD)/spec/support/scarce.o $(CORE_OBJECTS)
 
 # ---- Sanitizers ----
 
-.PHONY: sanitize
-
 # A stock interpreter would need the sanitizers preloaded, which breaks the programs that specs run.
 $(BUILD)/spec/host: spec/support/host.c Makefile
 	@mkdir -p $(@D)
@@ -123,17 +123,19 @@ $(BUILD)/spec/host: spec/support/host.c Makefile
 SANITIZERS = -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 SANITIZED = BUILD=$(BUILD)/sanitize LTO= CFLAGS='-O1 -g -fno-omit-frame-pointer $(SANITIZERS)' \
             TIDE_LUA=$(TIDE_BUILD)/sanitize/spec/host
-# How the host sets up the collector in each run of the specs.
-COLLECTORS ?= plain stress-incremental stress-generational
+# How the host sets up the collector in each run of the specs. The slowest is first, for `make -j`.
+COLLECTORS ?= stress-incremental plain stress-generational
+
+.PHONY: sanitize $(COLLECTORS:%=run-specs-%)
 
 sanitize: export TIDE_SANITIZED = 1
 sanitize: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1:verify_asan_link_order=0
 sanitize: export UBSAN_OPTIONS = print_stacktrace=1
 sanitize:
-	@$(MAKE) -s $(SANITIZED) $(BUILD)/sanitize/spec/host
-	@set -e; for collector in $(COLLECTORS); do \
-	  echo "== sanitizers, collector: $$collector =="; \
-	  TIDE_COLLECTOR=$$collector $(MAKE) -s $(SANITIZED) run-specs; done
+	@$(MAKE) -s --output-sync $(SANITIZED) $(COLLECTORS:%=run-specs-%)
+
+$(COLLECTORS:%=run-specs-%): run-specs-%: $(MODULES) $(SPEC_PARTS) $(BUILD)/spec/host
+	@echo "== sanitizers, collector: $* =="; TIDE_COLLECTOR=$* $(RUN_SPECS)
 
 # ---- Linters ----
 
