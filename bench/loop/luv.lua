@@ -55,8 +55,9 @@ end
 function workloads.emits(count)
   local emitter, sum = { listeners = {} }, 0
   function emitter:emit(name, ...)
-    for _, listener in ipairs(self.listeners[name]) do
-      listener(...)
+    local listeners = self.listeners[name]
+    for i = 1, #listeners do
+      listeners[i](...)
     end
   end
   emitter.listeners.data = {
