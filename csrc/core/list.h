@@ -36,6 +36,15 @@ static inline void list_remove(Link *link) {
   list_init(link);
 }
 
+/* Removes the first member of a list that has one. */
+static inline Link *list_take_first(Link *list) {
+  Link *first = list->next;
+  list->next = first->next;
+  first->next->previous = list;
+  list_init(first);
+  return first;
+}
+
 /* Moves all of `from` to the end of `to`. */
 static inline void list_move_all(Link *to, Link *from) {
   if (list_is_empty(from)) return;

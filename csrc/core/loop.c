@@ -56,8 +56,7 @@ static void close_libuv(Loop *loop) {
 
 static void drop_jobs(Link *queue) {
   while (!list_is_empty(queue)) {
-    Job *job = job_of(queue->next);
-    list_remove(&job->link);
+    Job *job = job_of(list_take_first(queue));
     if (job->kind->drop) job->kind->drop(job);
   }
 }

@@ -258,7 +258,7 @@ void ops_open(lua_State *L) {
 }
 
 void ops_sweep(lua_State *L, Loop *loop) {
-  while (!list_is_empty(&loop->loose_ops)) release(L, op_at(loop->loose_ops.next));
+  while (!list_is_empty(&loop->loose_ops)) release(L, op_at(list_take_first(&loop->loose_ops)));
 }
 
 Op *op_pending_request(Link *link) {

@@ -26,9 +26,7 @@ static void account_for_callback(Stats *stats) {
 }
 
 static Job *take_first(Link *queue) {
-  Job *job = job_of(queue->next);
-  list_remove(&job->link);
-  return job;
+  return job_of(list_take_first(queue));
 }
 
 /* All ticks, then all microtasks, again until both are empty. */

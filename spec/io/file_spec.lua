@@ -194,7 +194,8 @@ end)
 
 describe("the error of a write that was cancelled once it had begun", function()
   local function after_failed_write(source)
-    local start = [[local file = fs.open("file", "w+") tide.all_settled({ tide.spawn(file.write, file, ("x"):rep(20000)):cancel() }):await() ]]
+    local start = [[local file = fs.open("file", "w+")
+      tide.all_settled({ tide.spawn(file.write, file, ("x"):rep(20000)):cancel() }):await() ]]
     return disk.try(start .. source, { shell = "ulimit -f 16" })
   end
 
