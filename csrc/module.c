@@ -12,6 +12,9 @@
 #include "core/scope.h"
 #include "core/traceback.h"
 #include "core/unhandled.h"
+#include "core/harness.h"
+#include "core/shuffle.h"
+#include "core/virtual.h"
 #include "core/wait.h"
 #include "core/where.h"
 #include "io/io.h"
@@ -22,7 +25,7 @@ static int build_module(lua_State *L) {
   static void (*const parts[])(lua_State *) = {
       errors_open,      where_open,   traceback_open, coroutine_open, failure_open,  inspect_open,
       driver_open,      clock_open,   schedule_open,  scope_open,     handlers_open, spawn_open,
-      combinators_open, emitter_open, unhandled_open, ops_open,       wait_open,     io_open};
+      combinators_open, emitter_open, unhandled_open, ops_open,       wait_open, virtual_open, shuffle_open, harness_open,     io_open};
   lua_newtable(L);
   for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) parts[i](L);
   return 1;

@@ -38,7 +38,7 @@ local tide = {
   stats = core.stats,
 }
 
--- The wall clock may be set, or the machine suspended, during a long sleep.
+-- The real wall clock may be set, or the machine suspended, during a long sleep.
 local WALL_CLOCK_CHECK_MS = 1000
 
 ---Waits until the wall clock reads `time`.
@@ -46,7 +46,7 @@ local WALL_CLOCK_CHECK_MS = 1000
 function tide.sleep_until(time)
   check.argument("sleep_until", 1, time, check.number)
   repeat
-    core.sleep(math.min(time - core.time(), WALL_CLOCK_CHECK_MS))
+    core.sleep(math.min(time - core.time(), core.clock.settings() and math.huge or WALL_CLOCK_CHECK_MS))
   until core.time() >= time
 end
 

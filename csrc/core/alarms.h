@@ -3,6 +3,8 @@
 #ifndef TIDE_ALARMS_H
 #define TIDE_ALARMS_H
 
+#include <math.h>
+
 #include "core/job.h"
 
 enum { ALARM_LANES = 251 }; /* a prime, so that round delays spread out */
@@ -14,6 +16,7 @@ typedef struct Alarm {
   uint32_t place; /* in the heap, while it is first in its run */
   uint8_t lane;
   bool is_set;
+  bool is_real; /* for `clock_set_alarm`: which clock it goes by */
 } Alarm;
 
 typedef struct HeapEntry {
@@ -37,6 +40,10 @@ void alarms_set(Alarms *alarms, Alarm *alarm, double due, double delay);
 /* Does nothing to an alarm that is not set. */
 void alarms_clear(Alarms *alarms, Alarm *alarm);
 void alarms_free(Alarms *alarms);
+
+static inline double alarms_next_due(const Alarms *alarms) {
+  return alarms->runs > 0 ? alarms->heap[0].due : HUGE_VAL;
+}
 
 static inline Alarm *alarms_first(const Alarms *alarms) {
   return alarms->runs > 0 ? alarms->heap[0].alarm : NULL;

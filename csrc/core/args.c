@@ -20,7 +20,7 @@ static const char *called_name(lua_State *L, bool *is_method) {
   return frame.name;
 }
 
-void args_raise(lua_State *L, int index, const char *format, ...) {
+COLD void args_raise(lua_State *L, int index, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   const char *problem = lua_pushvfstring(L, format, arguments);
@@ -39,7 +39,7 @@ static const char *type_name(lua_State *L, int index) {
   return luaL_typename(L, index);
 }
 
-void args_raise_type(lua_State *L, int index, const char *expected) {
+COLD void args_raise_type(lua_State *L, int index, const char *expected) {
   args_raise(L, index, "%s expected, got %s", expected, type_name(L, index));
 }
 

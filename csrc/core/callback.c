@@ -31,7 +31,7 @@ static CallbackBlock *allocate_block(lua_State *L, size_t bytes) {
   return memset(block, 0, bytes);
 }
 
-static void add_block(lua_State *L, CallbackPool *pool) {
+COLD static void add_block(lua_State *L, CallbackPool *pool) {
   size_t bytes = pool->blocks ? pool->blocks->bytes : FIRST_BLOCK_BYTES / 2;
   if (bytes < HUGE_PAGE_BYTES) bytes *= 2;
   CallbackBlock *block = allocate_block(L, bytes);
@@ -39,6 +39,7 @@ static void add_block(lua_State *L, CallbackPool *pool) {
   block->bytes = bytes;
   block->count = (bytes - sizeof *block) / sizeof(Callback);
   pool->blocks = block;
+  pool->count += block->count;
   for (size_t i = block->count; i > 0; i--) make_free(pool, &block->callbacks[i - 1]);
 }
 
@@ -61,13 +62,13 @@ Callback *callback_new(lua_State *L, Loop *loop, const JobKind *kind, Origin ori
 }
 
 void callback_hold(Loop *loop, Callback *callback, bool holds) {
-  loop->holds += (size_t)holds - (size_t)callback->holds_loop;
+  loop_hold(loop, callback->alarm.job.origin, holds - callback->holds_loop);
   callback->holds_loop = holds;
 }
 
 void callback_free(lua_State *L, Loop *loop, Callback *callback) {
   Job *job = &callback->alarm.job;
-  alarms_clear(&loop->alarms, &callback->alarm);
+  alarms_clear(&loop->clock.alarms, &callback->alarm);
   list_remove(&job->link);
   callback_hold(loop, callback, false);
   slots_release(L, loop, &job->values);
@@ -90,7 +91,9 @@ int callback_take(lua_State *L, Loop *loop, Callback *callback) {
 }
 
 void callbacks_visit(lua_State *L, Loop *loop, CallbackVisitor *visit) {
-  for (CallbackBlock *block = loop->callbacks.blocks; block; block = block->next)
+  const CallbackPool *pool = &loop->callbacks;
+  for (CallbackBlock *block = pool->blocks; block && pool->free_count < pool->count;
+       block = block->next)
     for (size_t i = 0; i < block->count; i++)
       if (block->callbacks[i].alarm.job.kind) visit(L, loop, &block->callbacks[i]);
 }

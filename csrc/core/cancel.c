@@ -1,5 +1,6 @@
 #include "core/cancel.h"
 
+#include "core/scope.h"
 #include "core/wait.h"
 
 static void mark(lua_State *L, Loop *loop, Node *node) {
@@ -18,10 +19,27 @@ void cancel_node(lua_State *L, Loop *loop, Node *node) {
   }
 }
 
+static bool is_owned(const Loop *loop, const Node *node) {
+  return loop_owns(loop, node->task->alarm.job.origin);
+}
+
+void cancel_owned(lua_State *L, Loop *loop) {
+  Node *root = &loop->top.node;
+  for (Node *node = root; node; node = tree_next(root, node))
+    if (node->shields == 0 && is_owned(loop, node)) mark(L, loop, node);
+}
+
 void cancel_evict_below(lua_State *L, Loop *loop, Node *top) {
   for (Node *node = tree_next(top, top); node; node = tree_next(top, node)) {
-    if (node->task == &loop->top) continue;
+    if (node->task == &loop->top || !is_owned(loop, node)) continue;
     node->task->is_evicted = true;
     mark(L, loop, node);
   }
+}
+
+void cancel_everything(lua_State *L, Loop *loop) {
+  cancel_evict_below(L, loop, &loop->top.node);
+  for (Node *node = loop->top.inner; node != &loop->top.node;
+       node = CONTAINER_OF(node, Scope, node)->outer)
+    mark(L, loop, node);
 }

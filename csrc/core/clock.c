@@ -1,5 +1,6 @@
 #include "core/clock.h"
 
+#include <math.h>
 #include <time.h>
 
 #include "core/args.h"
@@ -15,50 +16,124 @@ double clock_real(void) {
   return read_clock(CLOCK_MONOTONIC);
 }
 
+double clock_real_wall(void) {
+  return read_clock(CLOCK_REALTIME);
+}
+
+double clock_now(const Clock *clock) {
+  return clock->is_virtual ? clock->now : clock_real() + clock->offset;
+}
+
+/* A virtual clock stops at exactly this sum, so rounding down would make the timer early. */
+double clock_due(const Clock *clock, double delay) {
+  double now = clock_now(clock), due = now + delay;
+  return due - now < delay ? nextafter(due, HUGE_VAL) : due;
+}
+
 double clock_check_delay(lua_State *L, int index) {
   double delay = args_number(L, index);
   return delay < 1 ? 1 : delay;
 }
 
+static Alarms *alarms_for(Clock *clock, bool is_real) {
+  return is_real ? &clock->real_alarms : &clock->alarms;
+}
+
+void clock_reserve_alarm(lua_State *L, Clock *clock, bool is_real) {
+  alarms_reserve(L, alarms_for(clock, is_real));
+}
+
+void clock_set_alarm(Clock *clock, Alarm *alarm, double delay, bool is_real) {
+  alarm->is_real = is_real;
+  double due = is_real ? clock_real() + delay : clock_due(clock, delay);
+  alarms_set(alarms_for(clock, is_real), alarm, due, delay);
+}
+
+void clock_clear_alarm(Clock *clock, Alarm *alarm) {
+  alarms_clear(alarms_for(clock, alarm->is_real), alarm);
+}
+
+static double script_time(const Clock *clock, double real_now) {
+  return clock->is_virtual ? clock->now : real_now + clock->offset;
+}
+
+void clock_begin_timers(Clock *clock, double real_now) {
+  clock->real_phase_time = real_now;
+  clock->phase_time = script_time(clock, real_now);
+}
+
+static Alarm *take_due(Alarms *alarms, double time) {
+  if (alarms_next_due(alarms) > time) return NULL;
+  Alarm *alarm = alarms_first(alarms);
+  alarms_clear(alarms, alarm);
+  return alarm;
+}
+
+Alarm *clock_take_due(Clock *clock) {
+  Alarm *alarm = take_due(&clock->alarms, clock->phase_time);
+  return alarm ? alarm : take_due(&clock->real_alarms, clock->real_phase_time);
+}
+
+double clock_time_to_alarm(const Clock *clock, double real_now) {
+  double left = alarms_next_due(&clock->alarms) - script_time(clock, real_now);
+  if (clock->is_virtual && left > 0) left = HUGE_VAL;
+  return fmin(left, alarms_next_due(&clock->real_alarms) - real_now);
+}
+
 static int tide_now(lua_State *L) {
+  lua_pushnumber(L, clock_now(&loop_of_finalizer(L)->clock));
+  return 1;
+}
+
+static int real_now(lua_State *L) {
   lua_pushnumber(L, clock_real());
   return 1;
 }
 
 static int tide_time(lua_State *L) {
-  lua_pushnumber(L, read_clock(CLOCK_REALTIME));
+  const Clock *clock = &loop_of_finalizer(L)->clock;
+  lua_pushnumber(L, clock->is_virtual ? clock->now + clock->epoch : clock_real_wall());
   return 1;
 }
 
 static void end_sleep(lua_State *L, Loop *loop, Job *job) {
   (void)L;
-  loop->holds--;
+  loop_hold(loop, job->origin, -1);
   wait_wake(loop, task_of(job));
 }
 
 static bool abort_sleep(lua_State *L, Loop *loop, Task *task) {
   (void)L;
-  loop->holds--;
-  alarms_clear(&loop->alarms, &task->alarm);
+  loop_hold(loop, task->alarm.job.origin, -1);
+  clock_clear_alarm(&loop->clock, &task->alarm);
   return true;
 }
 
-static int tide_sleep(lua_State *L) {
+static int sleep_for(lua_State *L, double delay, bool is_real) {
   static const JobKind alarm = {.name = "sleep", .run = end_sleep};
   static const WaitKind sleeping = {.name = "sleep", .abort = abort_sleep};
   Loop *loop = loop_of(L);
-  double delay = clock_check_delay(L, 1);
   Task *task = wait_caller(L, loop);
   if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
-  alarms_reserve(L, &loop->alarms);
+  clock_reserve_alarm(L, &loop->clock, is_real);
   task->alarm.job.kind = &alarm;
-  alarms_set(&loop->alarms, &task->alarm, clock_real() + delay, delay);
-  loop->holds++;
+  clock_set_alarm(&loop->clock, &task->alarm, delay, is_real);
+  loop_hold(loop, task->alarm.job.origin, 1);
   return wait_suspend(L, loop, task, &sleeping);
 }
 
+static int tide_sleep(lua_State *L) {
+  return sleep_for(L, clock_check_delay(L, 1), false);
+}
+
+/* A delay of 0 waits for the next timers phase. */
+static int real_sleep(lua_State *L) {
+  return sleep_for(L, fmax(args_number(L, 1), 0), true);
+}
+
 void clock_open(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"now", tide_now}, {"time", tide_time}, {"sleep", tide_sleep}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"now", tide_now},          {"time", tide_time},
+                                       {"sleep", tide_sleep},      {"real_now", real_now},
+                                       {"real_sleep", real_sleep}, {NULL, NULL}};
   loop_set_functions(L, functions);
 }

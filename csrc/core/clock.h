@@ -1,4 +1,4 @@
-/* Time, in milliseconds. */
+/* Time, in milliseconds: the machine's, and the script's, which may be virtual. */
 #ifndef TIDE_CLOCK_H
 #define TIDE_CLOCK_H
 
@@ -6,10 +6,30 @@
 
 /* The machine's monotonic clock. It is read afresh each time, so no timer is ever early. */
 double clock_real(void);
+/* The machine's time since 1970. */
+double clock_real_wall(void);
+/* What `tide.now` gives. */
+double clock_now(const Clock *clock);
+/* The value of `tide.now` at which `delay` will have passed. */
+double clock_due(const Clock *clock, double delay);
 /* The delay at `index`, which is at least 1. */
 double clock_check_delay(lua_State *L, int index);
 
-/* Adds `now`, `time` and `sleep` to the module table on top of the stack. */
+/* Has `alarm->job` run in the timers phase after `delay`; a real alarm is one that a virtual clock
+ * leaves alone. It does not keep the loop alive. Reserve first, which may raise. */
+void clock_reserve_alarm(lua_State *L, Clock *clock, bool is_real);
+void clock_set_alarm(Clock *clock, Alarm *alarm, double delay, bool is_real);
+/* Harmless if it is not set. */
+void clock_clear_alarm(Clock *clock, Alarm *alarm);
+
+/* For the phases, which pass the real time that they last read. */
+void clock_begin_timers(Clock *clock, double real_now);
+/* Takes an alarm that was due as the phase began, if any is left. */
+Alarm *clock_take_due(Clock *clock);
+/* The real time until an alarm falls due by itself. */
+double clock_time_to_alarm(const Clock *clock, double real_now);
+
+/* Adds `now`, `time`, `sleep` and their real twins to the module table on top of the stack. */
 void clock_open(lua_State *L);
 
 #endif

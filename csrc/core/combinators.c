@@ -6,6 +6,7 @@
 #include "core/async.h"
 #include "core/error.h"
 #include "core/promise.h"
+#include "core/unhandled.h"
 
 static bool source_is(lua_State *L, PromiseState state) {
   return promise_at(L, REACTION_SOURCE)->state == state;
@@ -49,6 +50,12 @@ static bool was_cancelled(lua_State *L, int index) {
   return error_has_code(L, -1, "ECANCELED");
 }
 
+static void note_dropped(lua_State *L) {
+  lua_getiuservalue(L, REACTION_SOURCE, PROMISE_VALUE);
+  lua_getiuservalue(L, REACTION_SOURCE, PROMISE_TRACEBACK);
+  unhandled_show_observer(L);
+}
+
 /* A failure after the result is dropped. A cancellation is no result, so after that it is a
  * warning. */
 static void react_race(lua_State *L, Loop *loop, uint32_t position) {
@@ -57,6 +64,8 @@ static void react_race(lua_State *L, Loop *loop, uint32_t position) {
     promise_copy(L, loop, REACTION_TARGET, REACTION_SOURCE);
   else if (was_cancelled(L, REACTION_TARGET))
     promise_warn_if_failed(L, REACTION_SOURCE);
+  else if (source_is(L, PROMISE_REJECTED))
+    note_dropped(L);
 }
 
 static void react_all(lua_State *L, Loop *loop, uint32_t position) {
@@ -69,7 +78,7 @@ static void react_all(lua_State *L, Loop *loop, uint32_t position) {
 }
 
 static void react_any(lua_State *L, Loop *loop, uint32_t position) {
-  if (source_is(L, PROMISE_FULFILLED)) {
+  if (source_is(L, PROMISE_FULFILLED) || promise_at(L, REACTION_TARGET)->is_resolved) {
     react_race(L, loop, position);
     return;
   }

@@ -38,14 +38,13 @@ static void add_line(lua_State *L, luaL_Buffer *text, int lines, lua_Integer num
   luaL_addvalue(text);
 }
 
-/* Pushes the lines where tasks wait, each once. */
-static const char *push_waiting_lines(lua_State *L, Loop *loop) {
+const char *deadlock_push_lines(lua_State *L, Loop *loop) {
   lua_newtable(L);
   int lines = lua_gettop(L);
   lua_newtable(L);
   if (loop->top.wait) tally(L, loop, &loop->top);
   for (Task *task = task_after(loop, &loop->top.node); task; task = task_after(loop, &task->node))
-    tally(L, loop, task);
+    if (task->wait && loop_owns(loop, task->alarm.job.origin)) tally(L, loop, task);
   lua_Integer count = (lua_Integer)lua_rawlen(L, lines);
   luaL_Buffer text;
   luaL_buffinit(L, &text);
@@ -58,7 +57,7 @@ static const char *push_waiting_lines(lua_State *L, Loop *loop) {
 /* A task at the end of a scope cannot leave its children, so there the error is the scope's. */
 static void fail_task(lua_State *L, Loop *loop, Task *task) {
   error_push(L, "EDEADLK", "nothing can wake the tasks that wait at %s",
-             push_waiting_lines(L, loop));
+             deadlock_push_lines(L, loop));
   if (where_push(L, loop, task->thread)) lua_setfield(L, -2, "where");
   if (task->is_woken || wait_fail(L, loop, task)) return;
   Scope *scope = task->inner->scope;
@@ -71,7 +70,7 @@ static void fail_task(lua_State *L, Loop *loop, Task *task) {
 
 static void evict_tasks(lua_State *L, Loop *loop) {
   error_push(L, "EDEADLK", "cancelled the tasks that nothing can wake, at %s",
-             push_waiting_lines(L, loop));
+             deadlock_push_lines(L, loop));
   cancel_evict_below(L, loop, &loop->top.node);
   for (Task *task = task_after(loop, &loop->top.node); task; task = task_after(loop, &task->node))
     if (task->inner->scope) scope_check_ended(loop, task->inner->scope);
@@ -84,7 +83,7 @@ bool deadlock_break(lua_State *L, Loop *loop) {
     fail_task(L, loop, &loop->top);
   else if (loop->main && !loop->failing)
     fail_task(L, loop, loop->main);
-  else if (task_after(loop, &loop->top.node))
+  else if (task_first_owned(loop))
     evict_tasks(L, loop);
   else
     return false;

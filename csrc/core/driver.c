@@ -17,7 +17,7 @@ enum { ATTEMPT_LIMIT = 100 };
 
 /* Entering a coroutine costs as much as a small callback. So a task whose callback has returned
  * without waiting stays on for the next, if the next job is another plain call. */
-static int make_calls(lua_State *L) {
+HOT static int make_calls(lua_State *L) {
   Loop *loop = loop_of(L);
   Task *task = loop->current;
   for (int count = lua_gettop(L) - 2;;) {
@@ -107,13 +107,17 @@ void driver_run(lua_State *L, Loop *loop, int count) {
   error_raise_top(L);
 }
 
+void driver_check_outside(lua_State *L, Loop *loop) {
+  if (loop->current != &loop->top || loop->top.inner != &loop->top.node)
+    error_raise(L, "EBUSY", "tide.run cannot be called from inside the loop, a scope or a shield");
+  wait_caller(L, loop);
+}
+
 static int tide_run(lua_State *L) {
   Loop *loop = loop_of(L);
   if (lua_gettop(L) == 1 && lua_isnil(L, 1)) lua_settop(L, 0);
   if (lua_gettop(L) > 0) args_callable(L, 1);
-  if (loop->current != &loop->top || loop->top.inner != &loop->top.node)
-    error_raise(L, "EBUSY", "tide.run cannot be called from inside the loop, a scope or a shield");
-  wait_caller(L, loop);
+  driver_check_outside(L, loop);
   if (loop->failing) lua_settop(L, 0);
   slots_release(L, loop, &loop->main_results);
   driver_run(L, loop, lua_gettop(L));

@@ -8,6 +8,8 @@
  * `count` values: nothing, or the main function and its arguments. */
 void driver_run(lua_State *L, Loop *loop, int count);
 
+/* Raises unless the caller is outside every task, scope and shield. */
+void driver_check_outside(lua_State *L, Loop *loop);
 /* The `run` of a callback record whose values are a function and its arguments. */
 void driver_run_call(lua_State *L, Loop *loop, Job *job);
 

@@ -39,7 +39,7 @@ void error_push(lua_State *L, const char *code, const char *format, ...) {
   wrap_text(L, code);
 }
 
-void error_raise(lua_State *L, const char *code, const char *format, ...) {
+COLD void error_raise(lua_State *L, const char *code, const char *format, ...) {
   luaL_checkstack(L, 8, NULL);
   va_list arguments;
   va_start(arguments, format);
@@ -88,7 +88,7 @@ void error_raise_top(lua_State *L) {
   abort(); /* lua_error does not return, but is not declared so */
 }
 
-void error_raise_no_memory(lua_State *L) {
+COLD void error_raise_no_memory(lua_State *L) {
   /* Lua keeps this very string at hand, and takes it for a memory error of its own. */
   lua_pushliteral(L, "not enough memory");
   error_raise_top(L);

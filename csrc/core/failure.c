@@ -20,7 +20,7 @@ void failure_begin_bare(lua_State *L, Loop *loop) {
   loop->failing = true;
   loop->failed_at_turn = loop->stats.turns;
   callbacks_visit(L, loop, drop_unless_spared);
-  cancel_node(L, loop, &loop->top.node);
+  cancel_owned(L, loop);
 }
 
 void failure_begin(lua_State *L, Loop *loop) {
@@ -45,13 +45,13 @@ bool failure_is(lua_State *L, const Loop *loop, int index) {
 
 /* A whole turn goes by first, in which cancelled requests get their callbacks. */
 bool failure_has_unwound(Loop *loop) {
-  return !loop->top.wait && loop->stats.turns > loop->failed_at_turn + 1 &&
-         !task_after(loop, &loop->top.node);
+  return !loop->top.wait && loop->stats.turns > loop->failed_at_turn + 1 && !task_first_owned(loop);
 }
 
 /* A token belongs to its scope, which the top level may still be in. */
 static void drop_job(lua_State *L, Loop *loop, Callback *callback) {
-  if (callback->alarm.job.kind->run) callback_free(L, loop, callback);
+  const Job *job = &callback->alarm.job;
+  if (job->kind->run && loop_owns(loop, job->origin)) callback_free(L, loop, callback);
 }
 
 void failure_clear(lua_State *L, Loop *loop) {

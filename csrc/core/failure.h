@@ -23,9 +23,14 @@ _Noreturn void failure_raise_at_top(lua_State *L, Loop *loop);
 void failure_take(lua_State *L, Loop *loop);
 void failure_open(lua_State *L);
 
+/* Whether a task of this origin is cancelled. */
+static inline bool failure_reaches(const Loop *loop, Origin origin) {
+  return loop->failing && loop_owns(loop, origin);
+}
+
 /* Whether work of this origin is not to run. */
 static inline bool failure_drops(const Loop *loop, Origin origin) {
-  return loop->failing && !origin.shielded;
+  return failure_reaches(loop, origin) && !origin.shielded;
 }
 
 #endif

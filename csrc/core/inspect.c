@@ -10,7 +10,13 @@
 #include "core/wait.h"
 #include "core/where.h"
 
-enum { LIST = 1, SHOWN_LIMIT = 10 };
+/* The stack while the list is made: the first owner to list, and the list. */
+enum { FIRST_OWNER = 1, LIST };
+enum { SHOWN_LIMIT = 10 };
+
+static bool is_listed(lua_State *L, Origin origin) {
+  return origin.owner >= lua_tointeger(L, FIRST_OWNER);
+}
 
 /* Adds an entry to the list. If `has_where`, its line is on top of the stack. */
 static void add_entry(lua_State *L, const char *kind, bool has_where) {
@@ -26,6 +32,7 @@ static void add_entry(lua_State *L, const char *kind, bool has_where) {
 
 /* For a job whose first value is its callback. */
 static void add_job(lua_State *L, const Loop *loop, const char *kind, const Job *job) {
+  if (!is_listed(L, job->origin)) return;
   slots_push_first(L, job->values);
   add_entry(L, kind, where_push_site(L, job->origin) || where_push_function(L, loop, LIST + 1));
 }
@@ -37,7 +44,7 @@ static void add_callback(lua_State *L, Loop *loop, Callback *callback) {
 }
 
 static void add_task(lua_State *L, const Loop *loop, const Task *task) {
-  if (!task->wait) return;
+  if (!task->wait || !is_listed(L, task->alarm.job.origin)) return;
   const Op *op = task->wait->name ? NULL : task->waited;
   const char *kind = task->wait->name ? task->wait->name : op ? op->kind->name : "cancelled";
   add_entry(L, kind,
@@ -46,6 +53,7 @@ static void add_task(lua_State *L, const Loop *loop, const Task *task) {
 
 static int push_active(lua_State *L) {
   Loop *loop = loop_of(L);
+  lua_settop(L, FIRST_OWNER);
   lua_newtable(L);
   add_task(L, loop, &loop->top);
   for (Task *task = task_after(loop, &loop->top.node); task; task = task_after(loop, &task->node))
@@ -57,21 +65,26 @@ static int push_active(lua_State *L) {
   }
   for (Link *link = loop->resources.next; link != &loop->resources; link = link->next) {
     const Resource *resource = CONTAINER_OF(link, Resource, link);
-    if (resource->holds_loop)
+    if (resource->holds_loop && is_listed(L, resource->origin))
       add_entry(L, resource->kind->name, where_push_site(L, resource->origin));
   }
   return 1;
 }
 
 /* The collector is held back, since a finalizer could change the lists under the walk. */
-static int tide_active(lua_State *L) {
+int inspect_push_active(lua_State *L, int first_owner) {
   loop_push_function(L, push_active, 0);
+  lua_pushinteger(L, first_owner);
   bool was_running = lua_gc(L, LUA_GCISRUNNING) > 0;
   if (was_running) lua_gc(L, LUA_GCSTOP);
-  int status = lua_pcall(L, 0, 1, 0);
+  int status = lua_pcall(L, 1, 1, 0);
   if (was_running) lua_gc(L, LUA_GCRESTART);
   if (status != LUA_OK) error_raise_top(L);
   return 1;
+}
+
+static int tide_active(lua_State *L) {
+  return inspect_push_active(L, 0);
 }
 
 static void set_number(lua_State *L, const char *name, double value) {

@@ -4,6 +4,8 @@
 
 #include "core/loop.h"
 
+/* Pushes what `tide.active` gives, for one owner and the deeper ones. Returns 1. */
+int inspect_push_active(lua_State *L, int first_owner);
 /* Prints what a closing state leaves undone or unreported. Never raises. */
 void inspect_report_leftovers(lua_State *L);
 

@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "core/failure.h"
+#include "core/watchdog.h"
 
 enum { WATCHER_LIMIT = 64 };
 
@@ -24,7 +25,7 @@ static bool tell_watchers(void) {
   for (int i = 0; i < WATCHER_LIMIT; i++) {
     Loop *loop = atomic_load(&watchers[i]);
     if (!loop) continue;
-    atomic_store(&loop->interrupted, true);
+    atomic_fetch_or(&loop->interrupted, INTERRUPT_CTRL_C);
     is_driving |= atomic_load(&loop->driving);
     uv_async_send(&loop->wake_up);
   }
@@ -68,7 +69,9 @@ static void install(void) {
 }
 
 void interrupt_watch(Loop *loop) {
-  if (loop->ignores_interrupts || loop->was_interrupted || atomic_load(&loop->interrupted)) return;
+  if (loop->ignores_interrupts || loop->was_interrupted ||
+      (atomic_load(&loop->interrupted) & INTERRUPT_CTRL_C))
+    return;
   pthread_mutex_lock(&lock);
   if (!loop->watches_interrupts) loop->watches_interrupts = replace_watcher(NULL, loop);
   install();
@@ -91,7 +94,9 @@ void interrupt_unwatch(Loop *loop) {
 }
 
 void interrupt_take(lua_State *L, Loop *loop) {
-  atomic_store(&loop->interrupted, false);
+  int reasons = atomic_exchange(&loop->interrupted, 0);
+  if (reasons & INTERRUPT_WATCHDOG) watchdog_take(L, loop);
+  if (!(reasons & INTERRUPT_CTRL_C)) return;
   loop->was_interrupted = true;
   error_push(L, "EINTR", "interrupted");
   lua_pushnil(L);

@@ -9,7 +9,7 @@
 void interrupt_watch(Loop *loop);
 /* Gives it back, once no loop watches. */
 void interrupt_unwatch(Loop *loop);
-/* Fails the loop with EINTR. */
+/* Fails the loop with EINTR, or for the watchdog. */
 void interrupt_take(lua_State *L, Loop *loop);
 
 static inline void interrupt_check(lua_State *L, Loop *loop) {

@@ -13,6 +13,11 @@
 #error "tide needs Lua 5.4"
 #endif
 
+/* For the few functions on which the loop's speed rests: all that they call is compiled into them,
+ * except what is marked COLD. */
+#define HOT __attribute__((flatten))
+#define COLD __attribute__((cold, noinline))
+
 typedef struct Loop Loop;
 typedef struct Job Job;
 typedef struct Task Task;
@@ -22,9 +27,9 @@ typedef uint32_t Slot;
 
 /* Where a piece of work came from. */
 typedef struct Origin {
-  uint32_t site : 23;    /* the line that made it (see where.h), or 0 if that was not recorded */
-  uint32_t shielded : 1; /* made inside `tide.shield`, so a failing loop still runs it */
-  uint32_t owner : 8;    /* the test or block of tests that it belongs to; 0 in a plain script */
+  uint16_t site; /* the line that made it (see where.h), or 0 if that was not recorded */
+  bool shielded; /* made inside `tide.shield`, so a failing loop still runs it */
+  uint8_t owner; /* the test or block of tests that it belongs to; 0 in a plain script */
 } Origin;
 
 typedef struct JobKind {

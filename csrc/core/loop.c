@@ -12,6 +12,7 @@
 #include "core/mailbox.h"
 #include "core/op.h"
 #include "core/resource.h"
+#include "core/shuffle.h"
 
 void *loop_allocate(lua_State *L, size_t size) {
   /* Unlike calloc, malloc serves small blocks from the thread's cache. */
@@ -24,7 +25,7 @@ void *loop_reallocate(lua_State *L, void *block, size_t size) {
   return moved;
 }
 
-void loop_raise_closed(lua_State *L) {
+COLD void loop_raise_closed(lua_State *L) {
   error_raise(L, "EBADF", "the loop has closed, along with its Lua state");
 }
 
@@ -64,7 +65,10 @@ static void drop_jobs(Link *queue) {
 static void free_memory(Loop *loop) {
   tasks_free(loop);
   callbacks_free(&loop->callbacks);
-  alarms_free(&loop->alarms);
+  alarms_free(&loop->clock.alarms);
+  alarms_free(&loop->clock.real_alarms);
+  alarms_free(&loop->clock.advances);
+  free(loop->shuffle);
   slots_free(&loop->slots);
   free(loop->own_source);
   loop->own_source = NULL;
@@ -76,6 +80,7 @@ static int close_loop(lua_State *L) {
   inspect_report_leftovers(L);
   loop->closed = true;
   loop->current = NULL;
+  loop->owner = 0;
   interrupt_unwatch(loop);
   ops_abandon_all(L, loop);
   resources_close_all(L, loop);
@@ -84,6 +89,7 @@ static int close_loop(lua_State *L) {
   close_libuv(loop);
   ops_detach(loop);
   mailbox_close(loop->mailbox, &loop->posted);
+  if (loop->shuffle) drop_jobs(&loop->shuffle->held);
   drop_jobs(&loop->due);
   drop_jobs(&loop->posted);
   services_free(loop);

@@ -17,7 +17,10 @@
 /* A closure's own upvalues, counted from 1. */
 #define OWN_UPVALUE(n) lua_upvalueindex(LOOP_UPVALUES + (n))
 
-enum { LOOP_UPVALUES = 3 };
+enum { LOOP_UPVALUES = 3, OWNER_LIMIT = 32 };
+
+/* Reasons to stop, which a signal handler sets in `Loop.interrupted`. */
+enum { INTERRUPT_CTRL_C = 1, INTERRUPT_WATCHDOG = 2 };
 
 typedef struct Mailbox Mailbox;
 
@@ -26,8 +29,19 @@ typedef enum Phase { PHASE_START, PHASE_TIMERS, PHASE_IO, PHASE_IMMEDIATES } Pha
 typedef struct CallbackPool {
   struct CallbackBlock *blocks;
   Link *first_free;
-  size_t free_count;
+  size_t count, free_count;
 } CallbackPool;
+
+typedef struct Clock {
+  Alarms alarms;      /* a script's timers, by `tide.now` */
+  Alarms real_alarms; /* those that a virtual clock leaves alone, by `clock_real` */
+  Alarms advances;    /* the ends of the calls of `clock.advance` that are under way */
+  double offset;      /* how far `tide.now` is ahead of `clock_real`, while it is real */
+  double now, epoch;  /* while it is virtual: the time, and how far `tide.time` is ahead of that */
+  double settle;
+  bool is_virtual, is_automatic;
+  double phase_time, real_phase_time; /* when the timers phase began */
+} Clock;
 
 typedef struct Stats {
   lua_Integer turns, callbacks;
@@ -43,20 +57,22 @@ struct Loop {
   Task *direct;      /* the task that the microtask queue itself is running, if any */
   TaskFrame *frames; /* the tasks that are running within one another, innermost first */
   bool closed;
-  atomic_bool interrupted; /* set by the handler of Ctrl-C */
+  atomic_int interrupted;
   atomic_bool driving;
 
   /* What is to run. The driver keeps its place here, so a top-level wait can leave and come back.
    */
   Link ticks, microtasks, rejections, immediates, posted;
   Link due; /* what is left of the I/O or immediates phase */
-  Alarms alarms;
-  Job *next_job; /* taken from its queue, but not run yet */
+  Clock clock;
+  struct Shuffle *shuffle; /* NULL unless TIDE_SHUFFLE is set */
+  Job *next_job;           /* taken from its queue, but not run yet */
   Phase phase;
-  double phase_time;
+
   bool in_microtasks;
   uint64_t rejection_batch;
-  size_t holds;      /* how many things keep the loop alive */
+  size_t holds; /* how many things keep the loop alive */
+  size_t holds_of_owner[OWNER_LIMIT];
   size_t refused;    /* how many of those are cancelled waits, queued among the immediates */
   size_t on_threads; /* how many of those are operations on other threads */
 
@@ -73,6 +89,9 @@ struct Loop {
   bool failing;         /* SLOT_FAILURE holds an error that `run` has yet to raise */
   bool failure_escaped; /* a top-level wait raised it with no pcall to catch it */
   lua_Integer failed_at_turn;
+  /* Under busted, work belongs to a test or a block of tests, numbered by depth. The loop fails,
+   * and `run` ends, for the work of this owner and deeper ones alone. */
+  uint8_t owner;
   bool records_sites; /* note the line that makes each piece of work */
   bool ignores_interrupts, watches_interrupts, was_interrupted;
   char *own_source; /* how the source names of tide's Lua modules begin */
@@ -111,6 +130,16 @@ static inline bool in_finalizer(lua_State *L) {
 void loop_push_function(lua_State *L, lua_CFunction function, int own);
 /* Adds tide functions to the table on top of the stack. */
 void loop_set_functions(lua_State *L, const luaL_Reg *functions);
+
+/* Changes the count of what keeps the loop alive. */
+static inline void loop_hold(Loop *loop, Origin origin, int change) {
+  loop->holds += (size_t)change;
+  loop->holds_of_owner[origin.owner] += (size_t)change;
+}
+
+static inline bool loop_owns(const Loop *loop, Origin origin) {
+  return origin.owner >= loop->owner;
+}
 
 /* Queues a job for the next I/O phase. Touches no Lua, so a library's callback may call it.
  * `list_remove(&job->link)` takes it back. */

@@ -37,7 +37,7 @@ void *object_new(lua_State *L, const ObjectType *type, size_t size, int user_val
   return object;
 }
 
-void object_raise_type(lua_State *L, int index, const ObjectType *type) {
+COLD void object_raise_type(lua_State *L, int index, const ObjectType *type) {
   args_raise_type(L, index, type->name);
 }
 

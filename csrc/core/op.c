@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/failure.h"
 #include "core/object.h"
+#include "core/shuffle.h"
 #include "core/wait.h"
 #include "core/where.h"
 
@@ -34,9 +35,9 @@ static bool holds_loop(OpState state) {
 
 static void set_state(Op *op, OpState state) {
   Loop *loop = op->loop;
-  size_t change = (size_t)holds_loop(state) - (size_t)holds_loop(op->state);
-  loop->holds += change;
-  if (op->kind->on_thread) loop->on_threads += change;
+  int change = holds_loop(state) - holds_loop(op->state);
+  loop_hold(loop, op->job.origin, change);
+  if (op->kind->on_thread) loop->on_threads += (size_t)change;
   if ((state == OP_LOOSE) != (op->state == OP_LOOSE)) {
     list_remove(&op->in_loop);
     list_append(state == OP_LOOSE ? &loop->loose_ops : &loop->ops, &op->in_loop);
@@ -121,6 +122,7 @@ void *op_new(lua_State *L, const OpKind *kind, size_t size) {
   op->job.origin = origin;
   op->kind = kind;
   op->loop = loop;
+  if (loop->shuffle) op->number = loop->shuffle->made++;
   list_init(&op->job.link);
   list_append(&loop->loose_ops, &op->in_loop);
   return op;
@@ -130,13 +132,26 @@ void op_anchor(lua_State *L, Op *op, int first, int count) {
   op->anchors = slots_keep(L, op->loop, lua_absindex(L, first), count);
 }
 
+Op *op_of_job(Job *job) {
+  return job->kind->run == deliver ? CONTAINER_OF(job, Op, job) : NULL;
+}
+
+bool op_is_awaited(const Op *op) {
+  return op->state == OP_STARTED;
+}
+
+void op_note_arrival(Op *op) {
+  if (op_is_awaited(op)) set_state(op, OP_FINISHED);
+}
+
 void op_finish(Op *op) {
-  if (op->state == OP_STARTED) set_state(op, OP_FINISHED);
+  op_note_arrival(op);
   loop_post(op->loop, &op->job);
 }
 
 void op_finish_now(Op *op) {
-  if (op->task)
+  /* A result that waited for a thread may come this way too, and has to be shuffled. */
+  if (op->task && !(op->loop->shuffle && op->task->wait))
     hand_to_task(op->loop, op);
   else
     op_finish(op);
@@ -261,6 +276,12 @@ void ops_sweep(lua_State *L, Loop *loop) {
   while (!list_is_empty(&loop->loose_ops)) release(L, op_at(list_take_first(&loop->loose_ops)));
 }
 
+bool ops_are_under_way(Loop *loop) {
+  for (Link *link = loop->ops.next; link != &loop->ops; link = link->next)
+    if (holds_loop(op_at(link)->state)) return true;
+  return false;
+}
+
 Op *op_pending_request(Link *link) {
   return op_at(link)->request ? op_at(link) : NULL;
 }
@@ -293,7 +314,7 @@ void ops_cancel_requests(lua_State *L, Loop *loop) {
 }
 
 static void give_up(lua_State *L, Op *op) {
-  if (op->state != OP_ABANDONED) stop_for_good(L, op);
+  if (op->state != OP_ABANDONED && loop_owns(op->loop, op->job.origin)) stop_for_good(L, op);
 }
 
 void ops_abandon_all(lua_State *L, Loop *loop) {

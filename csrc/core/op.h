@@ -47,6 +47,8 @@ struct Op {
   struct Request *request;
   Slot anchors;
   uint8_t state;
+  bool is_slow;    /* a shuffle no longer waits for it */
+  uint32_t number; /* under a shuffle, the order in which it was made */
 };
 
 /* Makes a zeroed operation of `size` bytes, which begin with the Op. */
@@ -72,10 +74,17 @@ void ops_open(lua_State *L);
 void ops_sweep(lua_State *L, Loop *loop);
 /* Cancels the requests that a failing loop does not spare. */
 void ops_cancel_requests(lua_State *L, Loop *loop);
-/* Gives up on every operation, with no word to anyone. No task may still be waiting. */
+/* Gives up on every operation that the loop's owner has, with no word to anyone. */
 void ops_abandon_all(lua_State *L, Loop *loop);
 /* Leaves what is still on other threads to those threads. */
 void ops_detach(Loop *loop);
+bool ops_are_under_way(Loop *loop);
+/* The operation whose result `job` delivers, or NULL if it is another kind of job. */
+Op *op_of_job(Job *job);
+/* Whether it has been started, and its result has yet to reach the loop. */
+bool op_is_awaited(const Op *op);
+/* Notes that the result has come, though it is not being delivered yet. */
+void op_note_arrival(Op *op);
 /* The operation at `link` in `loop->ops` if its callback has yet to be called, or NULL. */
 Op *op_pending_request(Link *link);
 

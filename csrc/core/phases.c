@@ -9,7 +9,9 @@
 #include "core/interrupt.h"
 #include "core/op.h"
 #include "core/poller.h"
+#include "core/shuffle.h"
 #include "core/unhandled.h"
+#include "core/virtual.h"
 
 /* Adds the time since the last mark to `*total`, and returns it. */
 static double account(Stats *stats, double *total) {
@@ -37,9 +39,18 @@ static inline Job *next_tick_or_microtask(Loop *loop) {
   return has_tick ? take_first(&loop->ticks) : NULL;
 }
 
+/* A test's `run` does not wait for what a setup keeps open, unless that may yet wake a task. */
+static bool owner_has_work(Loop *loop) {
+  if (loop->owner == 0 || loop->top.wait) return true;
+  for (int owner = loop->owner; owner < OWNER_LIMIT; owner++)
+    if (loop->holds_of_owner[owner] > 0) return true;
+  return task_first_owned(loop) != NULL;
+}
+
 static bool is_alive(Loop *loop) {
   if (loop->failing && failure_has_unwound(loop)) return false;
-  return loop->holds > 0 || !list_is_empty(&loop->posted);
+  if (!list_is_empty(&loop->posted)) return true;
+  return loop->holds > 0 && owner_has_work(loop) && !virtual_is_stuck(loop);
 }
 
 static bool has_immediate_with_ref(Loop *loop) {
@@ -52,22 +63,31 @@ static bool has_immediate_with_ref(Loop *loop) {
 static double time_to_spare(Loop *loop) {
   if (!list_is_empty(&loop->posted) || loop->refused > 0 || has_immediate_with_ref(loop)) return 0;
   if (loop->failing && loop->stats.turns <= loop->failed_at_turn + 1) return 0;
-  const Alarm *alarm = alarms_first(&loop->alarms);
-  return alarm ? alarm->due - loop->stats.mark : HUGE_VAL;
+  double limit = clock_time_to_alarm(&loop->clock, loop->stats.mark);
+  return loop->shuffle ? fmin(limit, shuffle_time_to_spare(loop)) : limit;
 }
 
 static void begin_timers(Loop *loop) {
   loop->phase = PHASE_TIMERS;
-  loop->phase_time = loop->stats.mark;
+  clock_begin_timers(&loop->clock, loop->stats.mark);
   loop->stats.turns++;
+}
+
+/* Polls. If nothing happens for as long as a virtual clock asks, that jumps. */
+static void wait_for_events(Loop *loop) {
+  double limit = time_to_spare(loop), patience = limit > 0 ? virtual_patience(loop) : HUGE_VAL;
+  poll_for_events(loop, fmin(limit, patience));
+  if (limit <= 0) return;
+  /* libuv counts whole milliseconds, and may wake up to one early. */
+  bool was_quiet = account(&loop->stats, &loop->stats.idle) >= patience - 1;
+  if (was_quiet && list_is_empty(&loop->posted)) virtual_jump(loop);
 }
 
 /* Each of these two phases takes what is queued as it begins. The rest waits for the next turn. */
 static void begin_io(lua_State *L, Loop *loop) {
   ops_sweep(L, loop);
-  double limit = time_to_spare(loop);
-  poll_for_events(loop, limit);
-  if (limit > 0) account(&loop->stats, &loop->stats.idle);
+  wait_for_events(loop);
+  if (loop->shuffle) shuffle_results(L, loop);
   loop->phase = PHASE_IO;
   list_move_all(&loop->due, &loop->posted);
 }
@@ -79,10 +99,8 @@ static void begin_immediates(Loop *loop) {
 
 static Job *next_of_phase(Loop *loop) {
   if (loop->phase != PHASE_TIMERS) return list_is_empty(&loop->due) ? NULL : take_first(&loop->due);
-  Alarm *alarm = alarms_first(&loop->alarms);
-  if (!alarm || alarm->due > loop->phase_time) return NULL;
-  alarms_clear(&loop->alarms, alarm);
-  return &alarm->job;
+  Alarm *alarm = clock_take_due(&loop->clock);
+  return alarm ? &alarm->job : NULL;
 }
 
 /* Returns false if nothing keeps the loop alive. As in Node, that is asked before the first timers

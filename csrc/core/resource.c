@@ -11,7 +11,7 @@ void resource_open(Loop *loop, Resource *resource, const ResourceKind *kind, Ori
 
 void resource_hold(Loop *loop, Resource *resource, bool holds) {
   if (!resource->is_open) return;
-  loop->holds += (size_t)holds - (size_t)resource->holds_loop;
+  loop_hold(loop, resource->origin, holds - resource->holds_loop);
   resource->holds_loop = holds;
 }
 
@@ -29,8 +29,25 @@ void resource_close(lua_State *L, Loop *loop, Resource *resource) {
 }
 
 void resources_close_all(lua_State *L, Loop *loop) {
-  while (!list_is_empty(&loop->resources))
-    resource_close(L, loop, CONTAINER_OF(loop->resources.previous, Resource, link));
+  /* Closing one may close others, so those that stay are set aside rather than stepped over. */
+  Link spared;
+  list_init(&spared);
+  while (!list_is_empty(&loop->resources)) {
+    Resource *resource = CONTAINER_OF(loop->resources.previous, Resource, link);
+    if (loop_owns(loop, resource->origin)) {
+      resource_close(L, loop, resource);
+    } else {
+      list_remove(&resource->link);
+      list_append(spared.next, &resource->link);
+    }
+  }
+  list_move_all(&loop->resources, &spared);
+}
+
+bool resources_hold_loop(Loop *loop) {
+  for (Link *link = loop->resources.next; link != &loop->resources; link = link->next)
+    if (CONTAINER_OF(link, Resource, link)->holds_loop) return true;
+  return false;
 }
 
 typedef struct Service {

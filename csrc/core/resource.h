@@ -28,7 +28,9 @@ void resource_hold(Loop *loop, Resource *resource, bool holds);
 void resource_forget(Loop *loop, Resource *resource);
 /* Forgets an open resource and calls its `close`. Harmless if it is not open. */
 void resource_close(lua_State *L, Loop *loop, Resource *resource);
+/* Closes those that the loop's owner has. */
 void resources_close_all(lua_State *L, Loop *loop);
+bool resources_hold_loop(Loop *loop);
 
 /* A service is made once for a loop, on first use, and lasts as long: the thread pool, say. */
 typedef struct ServiceKind {

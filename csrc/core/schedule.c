@@ -47,21 +47,21 @@ static Callback *schedule_in(lua_State *L, Loop *loop, Link *queue, const JobKin
   return callback;
 }
 
-static int tide_next_tick(lua_State *L) {
+HOT static int tide_next_tick(lua_State *L) {
   static const JobKind tick = {.name = "tick", .run = driver_run_call};
   Loop *loop = loop_of(L);
   schedule_in(L, loop, &loop->ticks, &tick, lua_gettop(L));
   return 0;
 }
 
-static int tide_queue_microtask(lua_State *L) {
+HOT static int tide_queue_microtask(lua_State *L) {
   static const JobKind microtask = {.name = "microtask", .run = driver_run_call};
   Loop *loop = loop_of(L);
   schedule_in(L, loop, &loop->microtasks, &microtask, lua_gettop(L));
   return 0;
 }
 
-static int tide_set_immediate(lua_State *L) {
+HOT static int tide_set_immediate(lua_State *L) {
   static const JobKind immediate = {.name = "immediate", .run = driver_run_call};
   Loop *loop = loop_of(L);
   int last = lua_gettop(L);
@@ -75,9 +75,9 @@ static int tide_set_immediate(lua_State *L) {
 static void run_interval(lua_State *L, Loop *loop, Job *job) {
   Callback *callback = callback_of(job);
   CallbackRef ref = callback_ref(callback);
-  Alarms *alarms = &loop->alarms;
+  Alarms *alarms = &loop->clock.alarms;
   alarms->watched_delay = callback->delay;
-  alarms->watched_due = clock_real() + callback->delay;
+  alarms->watched_due = clock_due(&loop->clock, callback->delay);
   /* Were its calls shielded too, overlapping ones could keep a failing loop from ever ending. */
   Origin origin = job->origin;
   origin.shielded = false;
@@ -93,11 +93,12 @@ static const JobKind interval_job = {.name = "interval", .run = run_interval};
 static void arm(lua_State *L, Loop *loop, Timer *timer, Callback *callback) {
   timer->record = callback_ref(callback);
   if (!callback) return;
-  alarms_reserve(L, &loop->alarms);
-  alarms_clear(&loop->alarms, &callback->alarm);
+  alarms_reserve(L, &loop->clock.alarms);
+  alarms_clear(&loop->clock.alarms, &callback->alarm);
   callback->delay = timer->delay;
   callback_hold(loop, callback, timer->has_ref);
-  alarms_set(&loop->alarms, &callback->alarm, clock_real() + timer->delay, timer->delay);
+  alarms_set(&loop->clock.alarms, &callback->alarm, clock_due(&loop->clock, timer->delay),
+             timer->delay);
 }
 
 static int set_timer(lua_State *L, const JobKind *kind) {
@@ -119,7 +120,7 @@ static int set_timer(lua_State *L, const JobKind *kind) {
   return 1;
 }
 
-static int tide_set_timeout(lua_State *L) {
+HOT static int tide_set_timeout(lua_State *L) {
   return set_timer(L, &timeout_job);
 }
 
@@ -151,7 +152,7 @@ static int set_ref(lua_State *L, CallbackRef record, bool has_ref) {
   return return_self(L);
 }
 
-static int timer_cancel(lua_State *L) {
+HOT static int timer_cancel(lua_State *L) {
   Timer *timer = object_check(L, 1, &timer_type);
   timer->is_cancelled = true;
   return cancel(L, timer->record);

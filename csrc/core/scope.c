@@ -42,8 +42,8 @@ static void pass_tasks_outwards(Scope *scope) {
 static void leave(lua_State *L, Loop *loop, Task *task, Scope *scope) {
   pass_tasks_outwards(scope);
   if (scope->token) callback_free(L, loop, scope->token);
-  if (scope->deadline.is_set) loop->holds--;
-  alarms_clear(&loop->alarms, &scope->deadline);
+  if (scope->deadline.is_set) loop_hold(loop, scope->deadline.job.origin, -1);
+  clock_clear_alarm(&loop->clock, &scope->deadline);
   task->inner = scope->outer;
   tree_remove(&scope->node);
   free(scope);
@@ -202,24 +202,25 @@ static int call_body(lua_State *L, const Loop *loop, Scope *scope, lua_KFunction
 
 static void reach_deadline(lua_State *L, Loop *loop, Job *job) {
   Scope *scope = CONTAINER_OF(job, Scope, deadline.job);
-  loop->holds--;
+  loop_hold(loop, job->origin, -1);
   scope->timed_out = true;
   cancel_node(L, loop, &scope->node);
 }
 
-static int run_scope(lua_State *L, double delay) {
+static int run_scope(lua_State *L, double delay, bool is_real) {
   static const JobKind deadline = {.name = "timeout", .run = reach_deadline};
   Loop *loop = loop_of(L);
   Task *task = wait_caller(L, loop);
   if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
-  alarms_reserve(L, &loop->alarms);
+  clock_reserve_alarm(L, &loop->clock, is_real);
   Scope *scope = enter(L, loop, task);
   scope->node.scope = scope;
   scope->delay = delay;
   if (delay != HUGE_VAL) {
     scope->deadline.job.kind = &deadline;
-    alarms_set(&loop->alarms, &scope->deadline, clock_real() + delay, delay);
-    loop->holds++;
+    scope->deadline.job.origin = task->alarm.job.origin;
+    clock_set_alarm(&loop->clock, &scope->deadline, delay, is_real);
+    loop_hold(loop, scope->deadline.job.origin, 1);
   }
   return call_body(L, loop, scope, scope_body_ended);
 }
@@ -233,13 +234,22 @@ static void check_body(lua_State *L) {
 
 static int tide_scope(lua_State *L) {
   check_body(L);
-  return run_scope(L, HUGE_VAL);
+  return run_scope(L, HUGE_VAL, false);
+}
+
+static int run_timeout(lua_State *L, bool is_real) {
+  double delay = clock_check_delay(L, 1);
+  args_callable(L, 2);
+  return run_scope(L, delay, is_real);
 }
 
 static int tide_timeout(lua_State *L) {
-  double delay = clock_check_delay(L, 1);
-  args_callable(L, 2);
-  return run_scope(L, delay);
+  return run_timeout(L, false);
+}
+
+/* For tide's own default timeouts, which a virtual clock leaves alone. */
+static int real_timeout(lua_State *L) {
+  return run_timeout(L, true);
 }
 
 static int shield_body_ended(lua_State *L, int status, lua_KContext context) {
@@ -284,10 +294,8 @@ static int tide_try(lua_State *L) {
 }
 
 void scope_open(lua_State *L) {
-  static const luaL_Reg functions[] = {{"scope", tide_scope},
-                                       {"timeout", tide_timeout},
-                                       {"shield", tide_shield},
-                                       {"try", tide_try},
-                                       {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"scope", tide_scope},   {"timeout", tide_timeout}, {"real_timeout", real_timeout},
+      {"shield", tide_shield}, {"try", tide_try},         {NULL, NULL}};
   loop_set_functions(L, functions);
 }

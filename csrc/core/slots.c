@@ -52,7 +52,7 @@ static void free_new_slots(Slots *slots, Slot first, Slot end) {
 }
 
 /* The table comes first: making it may run a finalizer, which may add a chunk of its own. */
-static void add_chunk(lua_State *L, Slots *slots) {
+COLD static void add_chunk(lua_State *L, Slots *slots) {
   if (slots->count == 0) {
     make_room_for_links(L, slots);
     free_new_slots(slots, SLOT_FIRST_FREE, CHUNK_SIZE);

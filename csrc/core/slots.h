@@ -10,6 +10,7 @@ enum {
   SLOT_EVENTS = 1,    /* tide.events */
   SLOT_FAILURE,       /* what a failing loop will raise */
   SLOT_FAILURE_TRACE, /* where that came from */
+  SLOT_OBSERVER,      /* see `unhandled_show_observer` */
   SLOT_SITES,         /* "file:line" to site number, and back */
   SLOT_DRIVER,        /* the driver as a Lua function, to call it protected */
   SLOT_CALLS,         /* the body of a task that makes one call after another */

@@ -59,7 +59,7 @@ static void provide(lua_State *L, Loop *loop, bool needs_slot, int count) {
 void task_set_origin(const Loop *loop, Task *task, Origin origin) {
   task->alarm.job.origin = origin;
   task->node.cancelled = failure_drops(loop, origin);
-  task->node.shields = loop->failing && origin.shielded;
+  task->node.shields = origin.shielded && failure_reaches(loop, origin);
 }
 
 Task *task_new(lua_State *L, Loop *loop, const TaskRole *role, Origin origin, int subject,
@@ -98,6 +98,12 @@ Task *task_after(Loop *loop, const Node *node) {
   do node = tree_next(&loop->top.node, node);
   while (node && node != &node->task->node);
   return node ? node->task : NULL;
+}
+
+Task *task_first_owned(Loop *loop) {
+  Task *task = task_after(loop, &loop->top.node);
+  while (task && !loop_owns(loop, task->alarm.job.origin)) task = task_after(loop, &task->node);
+  return task;
 }
 
 static void leave_tree(Loop *loop, Task *task) {

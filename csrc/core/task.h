@@ -90,6 +90,8 @@ void task_abandon(lua_State *L, Loop *loop, Task *task);
 Node *task_inner(Loop *loop, Task *task);
 /* The task whose own node comes next in the tree after `node`, or NULL. */
 Task *task_after(Loop *loop, const Node *node);
+/* Any task that the loop's owner has, or NULL. */
+Task *task_first_owned(Loop *loop);
 /* Raises ELOOP if another task cannot be started from here. */
 void task_check_depth(lua_State *L, const Loop *loop);
 void tasks_free(Loop *loop);

@@ -79,6 +79,16 @@ void unhandled_wrap(lua_State *L, const char *preamble) {
   lua_settop(L, cause);
 }
 
+void unhandled_show_observer(lua_State *L) {
+  int top = lua_gettop(L);
+  if (lua_rawgeti(L, NEAR_SLOTS, SLOT_OBSERVER) != LUA_TNIL) {
+    lua_pushvalue(L, top - 1);
+    lua_pushvalue(L, top);
+    lua_pcall(L, 2, 0, 0);
+  }
+  lua_settop(L, top);
+}
+
 static void fail_loop(lua_State *L, Loop *loop) {
   if (error_has_code(L, -2, "ECANCELED")) {
     lua_pop(L, 2);
@@ -111,6 +121,7 @@ void unhandled_report(lua_State *L, Loop *loop) {
   if (!error_has_code(L, -2, "ECANCELED")) {
     lua_pushvalue(L, -2);
     if (emit_event(L, "error", &listener)) {
+      unhandled_show_observer(L);
       lua_pop(L, 2);
       return;
     }
@@ -137,6 +148,8 @@ void unhandled_warn(lua_State *L, Loop *loop) {
 }
 
 static int warn_further(lua_State *L) {
+  if (failure_is(L, loop_of(L), 1)) return 0;
+  unhandled_show_observer(L);
   unhandled_wrap(L, "a further error");
   unhandled_warn(L, loop_of(L));
   return 0;

@@ -17,6 +17,9 @@ void unhandled_settle_scope(lua_State *L, Loop *loop, Scope *scope);
 /* Gives the error to the "error" listeners, or else fails the loop. For the driver's use. */
 void unhandled_report(lua_State *L, Loop *loop);
 
+/* Shows the error, without popping it, to the function that busted's helper may have set. For an
+ * error that ends its way without being raised, and may be a failed assertion. */
+void unhandled_show_observer(lua_State *L);
 /* Replaces the error with an EUNHANDLED that has it as its cause. */
 void unhandled_wrap(lua_State *L, const char *preamble);
 /* Pops a warning, and gives it to the "warning" listeners or prints it. */

@@ -170,16 +170,17 @@ static void give_up_on(lua_State *L, Loop *loop, Task *task) {
   unhandled_warn(L, loop);
 }
 
-static void count_refusal(Loop *loop, int change) {
-  loop->holds += (size_t)change;
+static void count_refusal(Loop *loop, const Task *task, int change) {
+  loop_hold(loop, task->alarm.job.origin, change);
   loop->refused += (size_t)change;
 }
 
 static void end_refusal(lua_State *L, Loop *loop, Job *job) {
   Task *task = task_of(job);
-  count_refusal(loop, -1);
+  count_refusal(loop, task, -1);
   wake(loop, task, WAKE_CANCELLED);
-  bool must_end = task != &loop->top && (loop->failing || task->is_evicted);
+  bool must_end =
+      task != &loop->top && (failure_reaches(loop, task->alarm.job.origin) || task->is_evicted);
   if (must_end && ++task->refusals > REFUSAL_LIMIT) give_up_on(L, loop, task);
 }
 
@@ -191,7 +192,7 @@ bool wait_cannot_abort(lua_State *L, Loop *loop, Task *task) {
 static void drop_refusal(lua_State *L, Loop *loop, Task *task) {
   (void)L;
   if (list_is_empty(&task->alarm.job.link)) return;
-  count_refusal(loop, -1);
+  count_refusal(loop, task, -1);
   list_remove(&task->alarm.job.link);
 }
 
@@ -202,7 +203,7 @@ int wait_refuse(lua_State *L, Loop *loop, Task *task) {
       .name = "cancelled", .abort = wait_cannot_abort, .drop = drop_refusal};
   task->alarm.job.kind = &turn;
   list_append(&loop->immediates, &task->alarm.job.link);
-  count_refusal(loop, 1);
+  count_refusal(loop, task, 1);
   return wait_suspend(L, loop, task, &refused);
 }
 

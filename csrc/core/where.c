@@ -4,7 +4,7 @@
 
 #include "core/args.h"
 
-enum { FRAME_LIMIT = 40, SITE_LIMIT = (1 << 23) - 1 };
+enum { FRAME_LIMIT = 40, SITE_LIMIT = UINT16_MAX };
 
 static bool is_own_source(const Loop *loop, const char *source) {
   if (!loop->own_source) return false;
@@ -15,6 +15,11 @@ static bool is_own_source(const Loop *loop, const char *source) {
 
 static bool is_script(const Loop *loop, const lua_Debug *frame) {
   return *frame->what != 'C' && !is_own_source(loop, frame->source);
+}
+
+bool where_is_script(lua_State *L, const Loop *loop, int level) {
+  lua_Debug frame;
+  return lua_getstack(L, level, &frame) && lua_getinfo(L, "S", &frame) && is_script(loop, &frame);
 }
 
 /* Finds the script's next frame from `*level` on, and leaves `*level` at it. */
@@ -70,7 +75,7 @@ void where_push_frames(lua_State *L, const Loop *loop, int level) {
 }
 
 /* Pops a "file:line" and gives its number, which is new if the line is. */
-static uint32_t number_site(lua_State *L) {
+static uint16_t number_site(lua_State *L) {
   lua_rawgeti(L, NEAR_SLOTS, SLOT_SITES);
   lua_pushvalue(L, -2);
   lua_rawget(L, -2);
@@ -85,10 +90,10 @@ static uint32_t number_site(lua_State *L) {
     lua_rawset(L, -3);
   }
   lua_pop(L, 2);
-  return (uint32_t)site;
+  return (uint16_t)site;
 }
 
-Origin origin_here(lua_State *L, Loop *loop) {
+COLD Origin origin_here(lua_State *L, Loop *loop) {
   Origin origin = origin_inherited(loop);
   if (!loop->current) return origin;
   /* Work that tide's own Lua makes, in a task of its own, is put down to the line behind that. */

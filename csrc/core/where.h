@@ -4,6 +4,8 @@
 
 #include "core/loop.h"
 
+/* Whether the function at this level of the stack is the script's. */
+bool where_is_script(lua_State *L, const Loop *loop, int level);
 /* Pushes "file:line" for the innermost script frame of `thread`. False, and no push, if none. */
 bool where_push(lua_State *L, const Loop *loop, lua_State *thread);
 /* The same for the first line of the function at `index`. */
