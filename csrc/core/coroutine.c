@@ -56,7 +56,7 @@ static void refusal_hook(lua_State *L, lua_Debug *event) {
   lua_call(L, 0, 0);
 }
 
-void coroutine_refuse_yield(lua_State *thread) {
+COLD void coroutine_refuse_yield(lua_State *thread) {
   lua_sethook(thread, refusal_hook, LUA_MASKRET | LUA_MASKCOUNT, 1);
 }
 

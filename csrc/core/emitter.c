@@ -78,7 +78,7 @@ static void find_cycle(lua_State *L, int *outer, int *inner) {
   }
 }
 
-static _Noreturn void raise_cycle(lua_State *L, const Loop *loop) {
+COLD static _Noreturn void raise_cycle(lua_State *L, const Loop *loop) {
   int outer = push_emits(L, loop), inner = EMITTER;
   find_cycle(L, &outer, &inner);
   error_push_text(L, outer + 1);
@@ -92,7 +92,7 @@ static _Noreturn void raise_cycle(lua_State *L, const Loop *loop) {
 }
 
 /* Replaces a `once` listener with its function. False if a nested emit has fired it already. */
-static bool open_once(lua_State *L, int index) {
+APART static bool open_once(lua_State *L, int index) {
   Listener *listener = object_test(L, index, &listener_type);
   if (!listener) return true;
   if (listener->has_fired) return false;
@@ -140,7 +140,7 @@ bool emitter_emit(lua_State *L, int count, const TaskRole *role) {
   return was_heard;
 }
 
-static int emit_unheard(lua_State *L, int last) {
+COLD static int emit_unheard(lua_State *L, int last) {
   lua_settop(L, last);
   check_name(L);
   lua_settop(L, EVENT_NAME + 1);
@@ -153,7 +153,7 @@ static int emit_unheard(lua_State *L, int last) {
   return 1;
 }
 
-static int method_emit(lua_State *L) {
+HOT static int method_emit(lua_State *L) {
   Emitter *emitter = object_check(L, EMITTER, &emitter_type);
   int last = lua_gettop(L);
   if (last < EVENT_NAME || !emit(L, emitter, last, &listener_role)) return emit_unheard(L, last);

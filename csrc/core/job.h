@@ -14,7 +14,8 @@
 #endif
 
 /* For the few functions on which the loop's speed rests: all that they call is compiled into them,
- * except what is marked COLD. */
+ * except what is marked APART, or COLD if it is also rare. */
+#define APART __attribute__((noinline))
 #define HOT __attribute__((flatten))
 #define COLD __attribute__((cold, noinline))
 

@@ -33,7 +33,7 @@ static Task *take_idle(Loop *loop) {
   return task;
 }
 
-static void add_idle_task(lua_State *L, Loop *loop) {
+APART static void add_idle_task(lua_State *L, Loop *loop) {
   lua_State *thread = lua_newthread(L);
   slots_reserve(L, loop, 1);
   Task *task = loop_allocate(L, sizeof *task);
@@ -164,7 +164,7 @@ static void run(lua_State *L, Loop *loop, Task *task, int count);
 
 /* Takes the outcome from a coroutine that has ended. One that did not return could not be started,
  * for lack of memory or C stack. */
-static void collect(lua_State *L, Loop *loop, Task *task, bool has_returned, int results) {
+APART static void collect(lua_State *L, Loop *loop, Task *task, bool has_returned, int results) {
   lua_State *thread = task->thread;
   bool ok = has_returned && lua_toboolean(thread, 1);
   int top = lua_gettop(L), count = ok ? results - 1 : 1;
