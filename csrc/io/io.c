@@ -3,10 +3,13 @@
 #include "io/file.h"
 #include "io/fs.h"
 #include "io/lookup.h"
+#include "io/terminal.h"
 #include "io/watch.h"
+#include "io/worker.h"
 
 void io_open(lua_State *L) {
   streams_open(L);
+  terminal_open(L);
 
   lua_newtable(L);
   loop_set_functions(L, fs_folder_functions);
@@ -22,4 +25,6 @@ void io_open(lua_State *L) {
   lua_newtable(L);
   lookup_open(L);
   lua_setfield(L, -2, "dns");
+
+  workers_open(L);
 }
