@@ -159,6 +159,9 @@ function Emitter:get_max_listeners() end
 ---@class tide.core
 ---@field fs tide.core.fs
 ---@field dns tide.core.dns
+---@field workers tide.core.workers
+---@field clock tide.core.clock
+---@field harness tide.core.harness
 ---@field events tide.Emitter emits "error" and "warning"
 ---@field emitter_methods table<string, function> shared by all emitters
 local core = {}
@@ -290,6 +293,20 @@ function core.active() end
 function core.stats() end
 
 -- The rest is for tide's own Lua modules.
+
+---@return number milliseconds monotonic, whatever a virtual clock reads
+function core.real_now() end
+
+---Waits for real time. 0 waits for the next timers phase.
+---@param ms number
+function core.real_sleep(ms) end
+
+---A `timeout` that a virtual clock leaves alone.
+---@param ms number
+---@param fn function
+---@param ... any
+---@return any ... the results of `fn`
+function core.real_timeout(ms, fn, ...) end
 
 ---Makes an error with the script's line.
 ---@param code string

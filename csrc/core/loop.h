@@ -38,7 +38,7 @@ typedef struct Clock {
   Alarms advances;    /* the ends of the calls of `clock.advance` that are under way */
   double offset;      /* how far `tide.now` is ahead of `clock_real`, while it is real */
   double now, epoch;  /* while it is virtual: the time, and how far `tide.time` is ahead of that */
-  double settle;
+  double settle, quiet; /* real time: how long I/O has to be quiet, and how long it has been */
   bool is_virtual, is_automatic;
   double phase_time, real_phase_time; /* when the timers phase began */
 } Clock;
@@ -52,10 +52,11 @@ typedef struct Stats {
 
 struct Loop {
   /* Who is running. */
-  Task *current;     /* `&top` outside the loop, NULL in the driver between jobs */
-  lua_State *thread; /* the coroutine from which `current` can be suspended */
-  Task *direct;      /* the task that the microtask queue itself is running, if any */
-  TaskFrame *frames; /* the tasks that are running within one another, innermost first */
+  Task *current;              /* `&top` outside the loop, NULL in the driver between jobs */
+  lua_State *thread;          /* the coroutine from which `current` can be suspended */
+  Task *direct;               /* the task that the microtask queue itself is running, if any */
+  TaskFrame *frames;          /* the tasks that are running within one another, innermost first */
+  _Atomic(lua_State *) guest; /* in a worker, the script's own coroutine that is running, if any */
   bool closed;
   atomic_int interrupted;
   atomic_bool driving;

@@ -14,7 +14,6 @@
 #include "core/deadlock.h"
 #include "core/error.h"
 #include "core/failure.h"
-
 #include "core/resource.h"
 #include "core/where.h"
 
@@ -44,10 +43,13 @@ static void handle(int number, siginfo_t *info, void *context) {
   int saved = errno;
   Watchdog *watchdog = info->si_value.sival_ptr;
   Loop *loop = watchdog->loop;
-  atomic_fetch_add(&watchdog->signals, 1);
+  /* A script that catches each refused wait and tries again keeps the loop answering. */
+  bool is_stubborn = atomic_fetch_add(&watchdog->signals, 1) > REPEATS_FOR_CLEAN_UP + 2;
   bool is_deaf = atomic_fetch_or(&loop->interrupted, INTERRUPT_WATCHDOG) & INTERRUPT_WATCHDOG;
-  if (is_deaf && loop->current)
-    lua_sethook(loop->thread ? loop->thread : watchdog->main, hook, LUA_MASKCOUNT, 1);
+  if (is_stubborn || (is_deaf && loop->current))
+    lua_sethook(loop->current && loop->thread ? loop->thread : watchdog->main, hook, LUA_MASKCOUNT,
+                1);
+  if (is_deaf && loop->guest) lua_sethook(loop->guest, hook, LUA_MASKCOUNT, 1);
   uv_async_send(&loop->wake_up);
   errno = saved;
 }
@@ -79,6 +81,8 @@ static void fail_loop(lua_State *L, Loop *loop, const Watchdog *watchdog) {
   error_push(L, "ETIMEDOUT", "not done after %I ms%s%s", (lua_Integer)atomic_load(&watchdog->delay),
              *lines ? "; tasks wait at " : "", lines);
   if (!loop->current && where_push(L, loop, L)) lua_setfield(L, -2, "where");
+  lua_pushboolean(L, true);
+  lua_setfield(L, -2, "overdue");
   lua_pushnil(L);
   failure_begin(L, loop);
   lua_settop(L, top);
