@@ -1,0 +1,40 @@
+---The checks that the parts of tide.jobs share.
+local check = require "tide.internal.check"
+
+local arguments = {}
+
+arguments.duration = check.rule("number of at least 0", function(value)
+  return type(value) == "number" and value >= 0
+end)
+
+---What can be queued: nil would read as the end.
+arguments.item = check.rule("value", function(value) return value ~= nil end)
+
+---Sorts out `([options], fn)`.
+---@param name string the function's
+---@param position integer that of the options
+---@param rules table<string, tide.Rule>
+---@param options any
+---@param fn any
+---@return table options
+---@return function fn
+function arguments.options_and_function(name, position, rules, options, fn)
+  if fn == nil and (options == nil or check.is_callable(options)) then
+    check.argument(name, position, options, check.callable)
+    return {}, options
+  end
+  options = check.options(name, position, options, rules)
+  check.argument(name, position + 1, fn, check.callable)
+  return options, fn
+end
+
+---Catches a method that is called with a dot.
+---@param name string the method's
+---@param value any
+---@param class { __name: string }
+function arguments.receiver(name, value, class)
+  if getmetatable(value) == class then return end
+  check.fail(name, 1, ("%s expected, got %s"):format(class.__name, type(value)))
+end
+
+return arguments

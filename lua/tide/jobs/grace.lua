@@ -1,0 +1,68 @@
+---Lets a job outlast a cancellation for a while. Only the job is shielded: what reads the items and starts the jobs is
+---cancelled at once.
+local tide = require "tide"
+local core = require "tide.core"
+local follow = require "tide.jobs.follow"
+
+---A job with the tasks that it spawns.
+---@class tide.GracefulJob
+---@field run tide.Run
+---@field result any
+---@field has_succeeded boolean?
+---@field on_return function
+---@field on_end function
+local Job = {}
+
+---@param err any
+function Job:__close(err)
+  if not self.has_succeeded then
+    self.run:stop(err)
+    -- Behind the shield, even ECANCELED is the job's own.
+    self.run.has_failed = true
+  end
+  self.on_return()
+  self.on_end()
+end
+
+---The scope keeps the job's tasks under this one, where they can be cancelled.
+---@param job tide.GracefulJob
+---@param fn function
+---@param item any
+---@param index integer
+local function perform(job, fn, item, index)
+  local _ <close> = job
+  tide.scope(function()
+    job.result = follow(fn(item, index))
+    job.on_return()
+  end)
+  job.has_succeeded = true
+end
+
+---Takes the cancellation in the job's place, and passes it on late, unless another job's failure is its cause.
+---@param run tide.Run
+---@param grace number
+---@param task tide.Task
+---@param ended tide.Promise
+local function watch(run, grace, task, ended)
+  local ok, err = pcall(ended.await, ended)
+  if ok then return end
+  if not run.has_failed then pcall(tide.shield, tide.timeout, grace, ended.await, ended) end
+  task:cancel()
+  error(err, 0)
+end
+
+---@param run tide.Run
+---@param grace number milliseconds
+---@param fn function
+---@return fun(item: any, index: integer): any
+return function(run, grace, fn)
+  return function(item, index)
+    local returned, on_return = core.deferred()
+    local ended, on_end = core.deferred()
+    local job = setmetatable({ run = run, on_return = on_return, on_end = on_end }, Job)
+    local task = tide.shield(tide.spawn, perform, job, fn, item, index)
+    if ended:status() == "pending" then tide.spawn(watch, run, grace, task, ended) end
+    if returned:status() == "pending" then tide.shield(returned.await, returned) end
+    return job.result
+  end
+end

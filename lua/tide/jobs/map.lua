@@ -1,0 +1,56 @@
+---`map` and `each`.
+local core = require "tide.core"
+local check = require "tide.internal.check"
+local arguments = require "tide.jobs.arguments"
+local Progress = require "tide.jobs.progress"
+local Run = require "tide.jobs.run"
+
+---A table with only named fields, such as a channel, would otherwise pass for an empty list.
+---@type tide.Rule
+local function items_rule(value)
+  if check.is_callable(value) then return nil end
+  if type(value) ~= "table" then return "list or iterator expected, got " .. type(value) end
+  if #value > 0 or getmetatable(value) and getmetatable(value).__len then return nil end
+  for key in pairs(value) do
+    if key ~= "n" then return "list or iterator expected, got a table that is no list" end
+  end
+end
+
+---@param name string
+---@param items any
+---@param options any
+---@param fn any
+---@param results any[]?
+local function perform(name, items, options, fn, results)
+  check.argument(name, 1, items, items_rule)
+  options, fn = arguments.options_and_function(name, 2, Run.OPTIONS, options, fn)
+  core.begin_wait()
+  local length = not check.is_callable(items) and #items or nil
+  local bar <close> = options.progress and Progress.open(length) or nil
+  Run.perform(items, length, options, bar and bar:counting(fn) or fn, results)
+end
+
+local map = {}
+
+---Waits. Calls `fn` for each item, some at a time, and gives the results in the items' order, with `false` for nil.
+---@param items any[]|fun(): any
+---@param options tide.JobOptions?
+---@param fn fun(item: any, index: integer): any
+---@return any[]
+---@overload fun(items: any[]|(fun(): any), fn: fun(item: any, index: integer): any): any[]
+function map.map(items, options, fn)
+  local results = {}
+  perform("map", items, options, fn, results)
+  return results
+end
+
+---Waits. As `map`, but keeps no results.
+---@param items any[]|fun(): any
+---@param options tide.JobOptions?
+---@param fn fun(item: any, index: integer)
+---@overload fun(items: any[]|(fun(): any), fn: fun(item: any, index: integer))
+function map.each(items, options, fn)
+  perform("each", items, options, fn)
+end
+
+return map

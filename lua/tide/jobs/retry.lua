@@ -1,0 +1,59 @@
+---Calls a function again, after growing delays, until it succeeds.
+local tide = require "tide"
+local core = require "tide.core"
+local check = require "tide.internal.check"
+local arguments = require "tide.jobs.arguments"
+local backoff = require "tide.jobs.backoff"
+local follow = require "tide.jobs.follow"
+local Jitter = require "tide.jobs.jitter"
+
+---@class tide.RetryOptions
+---@field attempts integer?
+---@field delay number?
+---@field factor number?
+---@field max_delay number?
+---@field max_retry_after number?
+---@field jitter boolean|number?
+---@field retry_if (fun(err: any, attempt: integer): any)?
+---@field limiter tide.Limiter?
+
+local DEFAULTS = { attempts = 5, delay = 200, factor = 2, max_delay = 30000, max_retry_after = 15 * 60 * 1000 }
+
+local OPTIONS = {
+  retry_if = check.callable,
+  limiter = check.rule("limiter", function(value)
+    return type(value) == "table" and check.is_callable(value.take) and check.is_callable(value.pause)
+  end),
+}
+for name, rule in pairs(backoff.rules) do
+  OPTIONS[name] = rule
+end
+
+---@param fn function
+---@param attempt integer
+---@return any ...
+local function make_attempt(fn, attempt)
+  return follow(fn(attempt))
+end
+
+---Waits. Returns the results of the first attempt that does not raise, or raises the error of the last.
+---@param options tide.RetryOptions?
+---@param fn fun(attempt: integer): ...
+---@return any ...
+---@overload fun(fn: fun(attempt: integer): ...): ...
+return function(options, fn)
+  options, fn = arguments.options_and_function("retry", 1, OPTIONS, options, fn)
+  local policy, limiter, retry_if = backoff.policy(options, DEFAULTS), options.limiter, options.retry_if
+  core.begin_wait()
+  local jitter <close> = policy.jitter and Jitter.new() or nil
+  for attempt = 1, math.maxinteger do
+    if limiter then limiter:take() end
+    local outcome = table.pack(tide.try(make_attempt, fn, attempt))
+    if outcome[1] then return table.unpack(outcome, 2, outcome.n) end
+    local err = outcome[2]
+    local delay, pause = backoff.after(policy, attempt, err, jitter and jitter:next())
+    if limiter and pause then limiter:pause(pause) end
+    if not delay or retry_if and not follow(retry_if(err, attempt)) then error(err, 0) end
+    tide.sleep(delay)
+  end
+end

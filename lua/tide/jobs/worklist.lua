@@ -1,0 +1,195 @@
+---`each` over a list that grows. A *shift* is a task that runs the jobs until the list is empty and none is running.
+local tide = require "tide"
+local core = require "tide.core"
+local check = require "tide.internal.check"
+local arguments = require "tide.jobs.arguments"
+local Fifo = require "tide.jobs.fifo"
+local follow = require "tide.jobs.follow"
+local Progress = require "tide.jobs.progress"
+local Run = require "tide.jobs.run"
+
+local AT_HAND = tide.resolve()
+
+---@class tide.Worklist
+---@field options tide.JobOptions
+---@field fn function
+---@field items tide.Fifo
+---@field taken integer
+---@field running integer
+---@field is_served boolean whether a shift will take the next item
+---@field wake function? ends that shift's wait for one
+---@field shifts table<tide.Shift, true> more than one if an earlier shift still waits for tasks that its jobs spawned
+---@field idle tide.Promise fulfilled while there is no shift
+---@field on_idle function
+---@field bar tide.Progress?
+---@field failure { error: any, task: tide.Task, is_seen: boolean? }? what stopped it
+---@field is_closed boolean?
+local Worklist = { __name = "tide.worklist" }
+Worklist.__index = Worklist
+
+---@class tide.Shift
+---@field list tide.Worklist
+---@field task tide.Task
+---@field has_returned boolean?
+local Shift = {}
+
+---@param err any
+---@return boolean
+local function is_cancellation(err)
+  return type(err) == "table" and err.code == "ECANCELED"
+end
+
+---@param err any
+local function warn_of(err)
+  if is_cancellation(err) then return end
+  local text = "no join received this error of a worklist: " .. tostring(type(err) == "table" and err.message or err)
+  core.warn(core.error("EUNHANDLED", text, { cause = err }))
+end
+
+---@param list tide.Worklist
+local function cancel_shifts(list)
+  for shift in pairs(list.shifts) do
+    shift.task:cancel()
+  end
+end
+
+---@param list tide.Worklist
+local function notify(list)
+  local wake = list.wake
+  list.wake = nil
+  if wake then wake() end
+end
+
+---@param err any
+function Shift:__close(err)
+  local list = self.list
+  list.shifts[self] = nil
+  if not self.has_returned then
+    if list.failure and not is_cancellation(list.failure.error) then
+      warn_of(err)
+    else
+      list.failure = { error = err, task = self.task }
+      cancel_shifts(list)
+    end
+  end
+  if next(list.shifts) then return end
+  if list.bar then list.bar:close() end
+  list.bar = nil
+  list.on_idle()
+end
+
+---@param list tide.Worklist
+---@return any item nil once no job is left that could push one
+local function next_item(list)
+  while list.items.size == 0 and list.running > 0 do
+    local change
+    change, list.wake = core.deferred()
+    change:await()
+  end
+  local item = list.items:pop()
+  if item == nil then
+    list.is_served = false
+  else
+    list.running, list.taken = list.running + 1, list.taken + 1
+  end
+  return item
+end
+
+---@param shift tide.Shift
+local function work(shift)
+  local _ <close> = shift
+  local list = shift.list
+  -- No job runs inside the `push` that began the shift.
+  AT_HAND:await()
+  local fn, earlier = list.bar and list.bar:counting(list.fn) or list.fn, list.taken
+  Run.perform(function() return next_item(list) end, nil, list.options, function(item, index)
+    follow(fn(item, earlier + index))
+    list.running = list.running - 1
+    if list.running == 0 then notify(list) end
+  end)
+  shift.has_returned = true
+end
+
+local function ignore() end
+
+---The shift is spawned from an executor, which has no parent, so that it does not share the fate of whoever pushed.
+---@param list tide.Worklist
+local function begin_shift(list)
+  if not next(list.shifts) then
+    list.idle, list.on_idle = core.deferred()
+    list.bar = list.options.progress and Progress.open(list.items.size) or nil
+  end
+  local shift = setmetatable({ list = list }, Shift)
+  tide.promise(function()
+    shift.task = tide.spawn(work, shift)
+    list.shifts[shift], list.is_served = true, true
+    shift.task:catch(ignore)
+  end)
+end
+
+---Adds an item, and never waits.
+---@param item any but nil
+function Worklist:push(item)
+  arguments.receiver("push", self, Worklist)
+  check.argument("push", 1, item, arguments.item)
+  -- A job that is being cancelled has done nothing wrong by pushing.
+  if self.is_closed and not next(self.shifts) then error(core.error("EBADF", "the worklist is closed")) end
+  if self.failure or self.is_closed then return end
+  self.items:push(item)
+  if self.bar then self.bar.total = self.bar.total + 1 end
+  if self.is_served then notify(self) else begin_shift(self) end
+end
+
+---Cancels the jobs and waits for their clean-up.
+---@param list tide.Worklist
+local function stop(list)
+  cancel_shifts(list)
+  tide.shield(list.idle.await, list.idle)
+end
+
+---Waits until no item is left and no job runs. Raises the first error. Cancelling it cancels the jobs.
+function Worklist:join()
+  arguments.receiver("join", self, Worklist)
+  if self.is_closed then error(core.error("EBADF", "the worklist is closed")) end
+  local ok, err
+  repeat
+    ok, err = pcall(self.idle.await, self.idle)
+  until not ok or not next(self.shifts)
+  if not ok and err.code == "ENOWAIT" then error(err, 0) end
+  if not ok then stop(self) end
+  local failure = self.failure
+  if not ok and (not failure or is_cancellation(failure.error)) then error(err, 0) end
+  if not failure then return end
+  failure.is_seen = true
+  -- Raised through the task, the error keeps its traceback.
+  tide.shield(failure.task.await, failure.task)
+end
+
+function Worklist:__gc()
+  local failure = self.failure
+  if not failure or failure.is_seen then return end
+  failure.is_seen = true
+  warn_of(failure.error)
+end
+
+---Drops the items that are left, and cancels the jobs. Waits for their clean-up, if any is running.
+function Worklist:close()
+  arguments.receiver("close", self, Worklist)
+  self.is_closed = true
+  if next(self.shifts) then stop(self) end
+  self:__gc()
+end
+
+Worklist.__close = Worklist.close
+
+---@param options tide.JobOptions?
+---@param fn fun(item: any, index: integer)
+---@return tide.Worklist
+---@overload fun(fn: fun(item: any, index: integer)): tide.Worklist
+return function(options, fn)
+  options, fn = arguments.options_and_function("worklist", 1, Run.OPTIONS, options, fn)
+  return setmetatable({
+    options = options, fn = fn, items = Fifo.new(), taken = 0, running = 0, is_served = false, shifts = {},
+    idle = AT_HAND, on_idle = ignore,
+  }, Worklist)
+end
