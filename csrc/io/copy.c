@@ -11,7 +11,9 @@ typedef enum Tag {
   TAG_INTEGER,
   TAG_FLOAT,
   TAG_STRING,
-  TAG_TABLE
+  TAG_TABLE,
+  TAG_NEW_KEY,   /* a place among the recent keys, then a string that goes there */
+  TAG_RECENT_KEY /* a place alone */
 } Tag;
 
 /* A table's content is `length` values for the keys from 1 on, then `pairs` keys with values. */
@@ -19,8 +21,11 @@ typedef struct Shape {
   int length, pairs;
   int parent; /* the number of the table in which it was first seen, or 0 */
   bool is_error;
+  const void *address; /* the writer finds a table's number by this */
+  int next_in_bucket;
 } Shape;
 
+enum { RECENT_KEYS = 64, FIRST_BUCKETS = 16 };
 enum { FIRST_CAPACITY = 64, WORKING_ROOM = LUA_MINSTACK, PATH_STEPS = 20, KEY_LENGTH = 60 };
 
 /* Its address is the registry key of the metatable of errors. */
@@ -47,8 +52,9 @@ typedef struct Writer {
   Parcel *parcel;
   const char *name;
   int first;
-  int tables;  /* the index of a table that gives each table's number, and each number's table */
-  int current; /* the number of the table being written, or 0 */
+  int tables;               /* the index of the list of all tables */
+  int current;              /* the number of the table being written, or 0 */
+  const char **recent_keys; /* records repeat their keys, and the reader need not hash them again */
 } Writer;
 
 /* ---- Naming what cannot be copied ---- */
@@ -133,21 +139,46 @@ static inline char *put(const Writer *writer, Tag tag, const void *datum, size_t
   return room + 1 + size;
 }
 
+static size_t hash_address(const void *address) {
+  return (size_t)(((uintptr_t)address * UINT64_C(0x9E3779B97F4A7C15)) >> 32);
+}
+
+static int *bucket_of(const Parcel *parcel, const void *address) {
+  size_t count = buffer_length(&parcel->buckets) / sizeof(int);
+  return (int *)(void *)parcel->buckets.memory + (hash_address(address) & (count - 1));
+}
+
+static void add_to_bucket(const Parcel *parcel, int number) {
+  Shape *shape = shape_of(parcel, number);
+  int *bucket = bucket_of(parcel, shape->address);
+  shape->next_in_bucket = *bucket;
+  *bucket = number;
+}
+
+static void grow_buckets(const Writer *writer) {
+  Buffer *buckets = &writer->parcel->buckets;
+  extend(writer, buckets, buckets->end ? 3 * buckets->end : FIRST_BUCKETS * sizeof(int));
+  memset(buckets->memory, 0, buckets->end);
+  for (int number = count_tables(writer->parcel); number > 0; number--)
+    add_to_bucket(writer->parcel, number);
+}
+
 static int number_table(const Writer *writer, int index) {
   lua_State *L = writer->L;
-  lua_pushvalue(L, index);
-  lua_rawget(L, writer->tables);
-  int number = (int)lua_tointeger(L, -1);
-  lua_pop(L, 1);
+  Parcel *parcel = writer->parcel;
+  if (count_tables(parcel) * sizeof(int) >= parcel->buckets.end) grow_buckets(writer);
+  const void *address = lua_topointer(L, index);
+  int number = *bucket_of(parcel, address);
+  while (number && shape_of(parcel, number)->address != address)
+    number = shape_of(parcel, number)->next_in_bucket;
   if (number) return number;
-  Shape shape = {.parent = writer->current, .is_error = copy_is_error(L, index)};
-  memcpy(extend(writer, &writer->parcel->shapes, sizeof shape), &shape, sizeof shape);
-  number = count_tables(writer->parcel);
+  Shape shape = {
+      .parent = writer->current, .is_error = copy_is_error(L, index), .address = address};
+  memcpy(extend(writer, &parcel->shapes, sizeof shape), &shape, sizeof shape);
+  number = count_tables(parcel);
+  add_to_bucket(parcel, number);
   lua_pushvalue(L, index);
   lua_rawseti(L, writer->tables, number);
-  lua_pushvalue(L, index);
-  lua_pushinteger(L, number);
-  lua_rawset(L, writer->tables);
   return number;
 }
 
@@ -179,6 +210,19 @@ static void write_value(const Writer *writer, int index) {
   }
 }
 
+/* Only among several tables is a key likely to come again. */
+static void write_key(const Writer *writer, int index) {
+  if (writer->current > 1 && lua_type(writer->L, index) == LUA_TSTRING) {
+    const char *key = lua_tostring(writer->L, index);
+    uint8_t place = hash_address(key) % RECENT_KEYS;
+    bool is_recent = writer->recent_keys[place] == key;
+    put(writer, is_recent ? TAG_RECENT_KEY : TAG_NEW_KEY, &place, sizeof place, 0);
+    if (is_recent) return;
+    writer->recent_keys[place] = key;
+  }
+  write_value(writer, index);
+}
+
 static void write_current_table(const Writer *writer) {
   lua_State *L = writer->L;
   int table = writer->tables + 1, key = table + 1, length = 0, pairs = 0;
@@ -187,7 +231,7 @@ static void write_current_table(const Writer *writer) {
     if (pairs == 0 && lua_isinteger(L, key) && lua_tointeger(L, key) == length + 1) {
       length++;
     } else {
-      write_value(writer, key);
+      write_key(writer, key);
       pairs++;
     }
     write_value(writer, key + 1);
@@ -205,13 +249,16 @@ static bool has_table(lua_State *L, int first, int last) {
 void copy_write(lua_State *L, Parcel *parcel, int first, const char *name) {
   int last = lua_gettop(L);
   luaL_checkstack(L, WORKING_ROOM, "too many values");
-  if (has_table(L, first, last)) lua_createtable(L, 2, 2);
+  if (has_table(L, first, last)) lua_createtable(L, 4, 0);
   buffer_clear(&parcel->values);
   buffer_clear(&parcel->shapes);
+  buffer_clear(&parcel->buckets);
   parcel->count = last - first + 1;
-  Writer writer = {L, parcel, name, first, .tables = last + 1};
+  const char *recent_keys[RECENT_KEYS] = {0};
+  Writer writer = {L, parcel, name, first, .tables = last + 1, .recent_keys = recent_keys};
   for (int index = first; index <= last; index++) write_value(&writer, index);
   while (++writer.current <= count_tables(parcel)) write_current_table(&writer);
+  buffer_free(&parcel->buckets);
   lua_settop(L, last);
 }
 
@@ -220,7 +267,8 @@ void copy_write(lua_State *L, Parcel *parcel, int first, const char *name) {
 typedef struct Reader {
   lua_State *L;
   const char *next;
-  int tables; /* the index of the list of all tables */
+  int tables;    /* the index of the list of all tables */
+  int first_key; /* where the recent keys begin in that list */
 } Reader;
 
 static inline void *get(Reader *reader, void *datum, size_t size) {
@@ -236,6 +284,14 @@ static void read_string(Reader *reader) {
   reader->next += length;
 }
 
+static void read_new_key(Reader *reader) {
+  int place = GET(reader, uint8_t);
+  reader->next++; /* the string's own tag */
+  read_string(reader);
+  lua_pushvalue(reader->L, -1);
+  lua_rawseti(reader->L, reader->tables, reader->first_key + place);
+}
+
 static void read_value(Reader *reader) {
   lua_State *L = reader->L;
   switch ((Tag)*reader->next++) {
@@ -246,11 +302,15 @@ static void read_value(Reader *reader) {
   case TAG_FLOAT: lua_pushnumber(L, GET(reader, lua_Number)); break;
   case TAG_STRING: read_string(reader); break;
   case TAG_TABLE: lua_rawgeti(L, reader->tables, GET(reader, int)); break;
+  case TAG_NEW_KEY: read_new_key(reader); break;
+  case TAG_RECENT_KEY:
+    lua_rawgeti(L, reader->tables, reader->first_key + GET(reader, uint8_t));
+    break;
   }
 }
 
 static void push_empty_tables(lua_State *L, const Parcel *parcel) {
-  lua_createtable(L, count_tables(parcel), 0);
+  lua_createtable(L, count_tables(parcel) + (count_tables(parcel) > 1 ? RECENT_KEYS : 0), 0);
   for (int number = 1; number <= count_tables(parcel); number++) {
     const Shape *shape = shape_of(parcel, number);
     lua_createtable(L, shape->length, shape->pairs);
@@ -279,8 +339,8 @@ static void fill_table(Reader *reader, const Shape *shape, int number) {
 
 int copy_read(lua_State *L, const Parcel *parcel) {
   luaL_checkstack(L, parcel->count + WORKING_ROOM, "too many values");
-  Reader reader = {L, buffer_bytes(&parcel->values), lua_gettop(L) + 1};
   int tables = count_tables(parcel);
+  Reader reader = {L, buffer_bytes(&parcel->values), lua_gettop(L) + 1, tables + 1};
   if (tables > 0) push_empty_tables(L, parcel);
   for (int i = 0; i < parcel->count; i++) read_value(&reader);
   for (int number = 1; number <= tables; number++)

@@ -8,8 +8,9 @@
 
 /* A zeroed parcel is empty. It refers to no Lua state, so any thread may read or free it. */
 typedef struct Parcel {
-  Buffer values; /* the listed values, then the contents of each table; a table is its number */
-  Buffer shapes; /* one for each table, so that the reader can make them all first */
+  Buffer values;  /* the listed values, then the contents of each table; a table is its number */
+  Buffer shapes;  /* one for each table, so that the reader can make them all first */
+  Buffer buckets; /* the writer's index of the shapes; here, so that an error cannot leak it */
   int count;
 } Parcel;
 
@@ -36,6 +37,7 @@ static inline Parcel parcel_take(Parcel *parcel) {
 static inline void parcel_free(Parcel *parcel) {
   buffer_free(&parcel->values);
   buffer_free(&parcel->shapes);
+  buffer_free(&parcel->buckets);
 }
 
 #endif

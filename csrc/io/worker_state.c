@@ -46,7 +46,7 @@ static void push_function(lua_State *L, const char *bytecode, size_t size) {
 }
 
 static void load_program(lua_State *L, const Buffer *program) {
-  const char *start = buffer_bytes(program);
+  const char *start = program->memory + program->start;
   const char *bytecode = set_search_path(L, "cpath", set_search_path(L, "path", start));
   push_function(L, bytecode, buffer_length(program) - (size_t)(bytecode - start));
 }
