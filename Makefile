@@ -2,7 +2,7 @@
 # make demo       runs the examples
 # make test       runs the specs, or those in SPEC=...
 # make lint       checks format, style and types
-# make sanitize   runs the specs under AddressSanitizer and UBSan
+# make sanitize   runs the specs under AddressSanitizer and UBSan, and some under ThreadSanitizer
 # make bench      times tide beside its peers; ONLY=pattern picks rows, RUNS=n sets the repeats
 # make install    copies tide into PREFIX
 #
@@ -44,7 +44,7 @@ LUA_SOURCES := $(call files_in,lua,*.lua)
 PRELOAD_SOURCES := $(wildcard spec/support/preload/*.c)
 SPEC_PARTS := $(PRELOAD_SOURCES:spec/support/preload/%.c=$(BUILD)/spec/%.so) $(BUILD)/spec/scarce.so
 DEMO := timeout_order timeout_vs_immediate io_then_immediate microtasks late_timer find_pattern \
-        emitter_pitfalls thread_pool
+        emitter_pitfalls thread_pool heavy_work
 
 export TIDE_BUILD := $(abspath $(BUILD))
 export TIDE_LUA := $(LUA)
@@ -126,13 +126,27 @@ SANITIZED = BUILD=$(BUILD)/sanitize LTO= CFLAGS='-O1 -g -fno-omit-frame-pointer 
 # How the host sets up the collector in each run of the specs. The slowest is first, for `make -j`.
 COLLECTORS ?= stress-incremental plain stress-generational
 
-.PHONY: sanitize $(COLLECTORS:%=run-specs-%)
+.PHONY: sanitize sanitize-memory sanitize-threads $(COLLECTORS:%=run-specs-%)
 
-sanitize: export TIDE_SANITIZED = 1
-sanitize: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1:verify_asan_link_order=0
-sanitize: export UBSAN_OPTIONS = print_stacktrace=1
-sanitize:
+sanitize: sanitize-memory sanitize-threads
+
+sanitize-memory sanitize-threads: export TIDE_SANITIZED = 1
+sanitize-memory: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1:verify_asan_link_order=0
+sanitize-memory: export UBSAN_OPTIONS = print_stacktrace=1
+sanitize-memory:
 	@$(MAKE) -s --output-sync $(SANITIZED) $(COLLECTORS:%=run-specs-%)
+
+# The specs in which threads share memory, or those of them that SPEC names.
+THREAD_SPECS := $(wildcard spec/io/workers*_spec.lua) \
+                $(patsubst %,spec/io/%_spec.lua,fifo file folders lookup names pool whole_file)
+CHOSEN_THREAD_SPECS = $(if $(SPEC),$(filter $(SPEC) $(addsuffix /%,$(SPEC:%/=%)),$(THREAD_SPECS)),$(THREAD_SPECS))
+
+sanitize-threads: export TSAN_OPTIONS = halt_on_error=1:allocator_may_return_null=1
+sanitize-threads:
+	@$(if $(CHOSEN_THREAD_SPECS),$(MAKE) -s --output-sync BUILD=$(BUILD)/threads LTO= \
+	  CFLAGS='-O1 -g -U_FORTIFY_SOURCE -DTIDE_THREAD_SANITIZER -fsanitize=thread' \
+	  TIDE_LUA=$(TIDE_BUILD)/threads/spec/host SPEC='$(CHOSEN_THREAD_SPECS)' \
+	  COLLECTORS=plain run-specs-plain)
 
 $(COLLECTORS:%=run-specs-%): run-specs-%: $(MODULES) $(SPEC_PARTS) $(BUILD)/spec/host
 	@echo "== sanitizers, collector: $* =="; TIDE_COLLECTOR=$* $(RUN_SPECS)

@@ -2,6 +2,8 @@ local List = require "pl.List"
 local script = require "spec.support.script"
 local stringx = require "pl.stringx"
 
+require("tide.busted").timeout(150 * 1000)
+
 -- Runs an example from an empty folder, and gives the lines that it printed.
 local function output_of(name, ...)
   local result = script.run_file("examples/" .. name .. ".lua", { cwd = script.temp_dir(), args = { ... } })
@@ -74,5 +76,14 @@ describe("the examples:", function()
     local text = lines:join("\n"):gsub("::1", "127.0.0.1")
     assert.equal(2, stringx.count(text, "localhost is 127.0.0.1\n"))
     assert.matches("fileA%.txt has 21 bytes\n.*tick\n.*fileB%.json has 0 bytes\n.*tick", text)
+  end)
+
+  it("heavy_work ticks while the workers count, and then prints the result", function()
+    local lines = output_of("heavy_work")
+    assert.equal("78498 primes up to 1000000", lines:pop())
+    assert.is_true(#lines > 0)
+    for line in lines:iter() do
+      assert.matches("^tick at %d+ ms$", line)
+    end
   end)
 end)

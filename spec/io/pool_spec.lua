@@ -3,10 +3,10 @@ local loop = require "spec.support.loop"
 local script = require "spec.support.script"
 local tide, fs = require "tide", require "tide.fs"
 
+require("tide.busted").timeout(150 * 1000)
+
 local dir
 before_each(function() dir = script.temp_dir() end)
-after_each(loop.tidy)
-
 local function must_succeed(err)
   assert.is_nil(err)
 end
@@ -161,6 +161,8 @@ describe("the pool", function()
     local function threads()
       return tonumber(io.open("/proc/self/status"):read("a"):match("Threads:%s*(%d+)")) - 1
     end
+    -- ThreadSanitizer starts a thread of its own along with the first, so an idle worker goes ahead of the count.
+    require("tide.workers").run(function() end)
     local before = threads()
     dns.lookup("127.0.0.1")
     print(threads() - before)

@@ -1,11 +1,35 @@
 /* `host script args` stands in for `lua5.4 script args` where the interpreter has to be built with
  * a sanitizer. $TIDE_COLLECTOR can make the collector run far more often than it normally would. */
+#include <dlfcn.h>
 #include <lauxlib.h>
 #include <lua.h>
 #include <lualib.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#ifdef TIDE_THREAD_SANITIZER
+/* A fortified liblua raises through this function, which ThreadSanitizer does not follow. */
+void __longjmp_chk(jmp_buf place, int value) {
+  longjmp(place, value);
+}
+
+/* libuv closes descriptors with a bare system call. ThreadSanitizer would miss that, and take the
+ * next use of the same number for a race. */
+long syscall(long number, ...) {
+  long a[6];
+  va_list arguments;
+  va_start(arguments, number);
+  for (int i = 0; i < 6; i++) a[i] = va_arg(arguments, long);
+  va_end(arguments);
+  if (number == SYS_close) return close((int)a[0]);
+  long (*next)(long, ...) = (long (*)(long, ...))dlsym(RTLD_NEXT, "syscall");
+  return next(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}
+#endif
 
 static lua_State *interruptible;
 
