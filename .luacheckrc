@@ -4,5 +4,6 @@ include_files = { "**/*.lua", "rockspec/*.rockspec", ".busted", ".luacheckrc" }
 exclude_files = { "build" }
 
 files["spec"] = { std = "+busted" }
+files["examples/**/*_spec.lua"] = { std = "+busted" }
 -- Stubs have signatures and no bodies.
 files["types"] = { unused_args = false }

@@ -9,7 +9,7 @@ return {
     { name = "map, 1M jobs that return at once", workload = "returning", count = 1000000, targets = TWICE },
     { name = "map, 1M jobs that await", workload = "awaiting", count = 1000000, targets = TWICE },
     { name = "map, 200k jobs that sleep, 10k at a time", workload = "sleeping", count = 200000, targets = TWICE },
-    { name = "map, 50k lists of 10 jobs (per list)", workload = "small", count = 50000, work = 500000, targets = TWICE },
+    { name = "map, 50k lists of 10 (per list)", workload = "small", count = 50000, work = 500000, targets = TWICE },
     { name = "map, 100k jobs that await, with grace", workload = "graceful", count = 100000, peers = NONE },
     { name = "worklist, 500k jobs that each push one", workload = "worklist", count = 500000, peers = NONE },
     { name = "channel, 300k values with no buffer", workload = "unbuffered", count = 300000, peers = NONE },

@@ -96,7 +96,10 @@ function Progress.open(total)
   if is_shown or not core.terminal_width() or os.getenv("TERM") == "dumb" then return nil end
   local bar = setmetatable({ total = total, done = 0, began_at = core.real_now() }, Progress)
   bar:draw()
-  if not core.clock.settings() then bar.timer = tide.set_interval(REDRAW_MS, bar.tick, bar):unref() end
+  if not core.clock.settings() then
+    bar.timer = tide.set_interval(REDRAW_MS, bar.tick, bar)
+    bar.timer:unref()
+  end
   is_shown = true
   return bar
 end

@@ -26,7 +26,7 @@ local DEFAULT_CONCURRENCY = 16
 ---@field lanes integer
 ---@field started integer how many items have been taken
 ---@field pace tide.Pace
----@field check_at integer the value of `started` at which the pace is next checked
+---@field check_at integer the index of the job after which the pace is next checked
 ---@field is_held boolean whether a lane is waiting for the iterator or for the loop; no other takes an item then
 ---@field is_over boolean whether no more items are to be taken
 ---@field has_failed boolean? whether a job or the iterator has raised an error of its own
@@ -80,7 +80,8 @@ function Run:do_jobs()
   local items, length, fn, results = self.items, self.length, self.fn, self.results
   while not (self.is_over or self.is_held) do
     begin_wait()
-    local index, item = self.started + 1, nil
+    local index = self.started + 1
+    local item
     if length then
       item = items[index]
       if index == length then self.is_over = true end
@@ -92,7 +93,7 @@ function Run:do_jobs()
     local result = fn(item, index)
     if result and type(result) == "userdata" then result = follow(result) end
     if results then results[index] = result or false end
-    if self.started >= self.check_at and not (self.is_over or self.is_held) then self:keep_pace() end
+    if index >= self.check_at and not (self.is_over or self.is_held) then self:keep_pace() end
   end
 end
 
