@@ -39,7 +39,22 @@ files_in = $(sort $(shell find $(wildcard $(1)) -name '$(2)'))
 
 CORE_SOURCES := $(wildcard csrc/*.c csrc/core/*.c csrc/io/*.c)
 CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o)
-MODULES := $(BUILD)/tide/core.so
+
+# Each folder in csrc/ext is a part with a library of its own. Its part.mk sets PKG.NAME, the name
+# that pkg-config knows that library by, or else FOUND.NAME, CFLAGS.NAME and LIBS.NAME themselves.
+# OBJECTS.NAME may name more objects.
+PARTS := $(patsubst csrc/ext/%/part.mk,%,$(wildcard csrc/ext/*/part.mk))
+include $(PARTS:%=csrc/ext/%/part.mk)
+define find_library
+FOUND.$(1) ?= $$(call pkg_config,--modversion $$(PKG.$(1)))
+CFLAGS.$(1) ?= $$(call pkg_config,--cflags $$(PKG.$(1)))
+LIBS.$(1) ?= $$(call pkg_config,--libs $$(PKG.$(1)))
+OBJECTS.$(1) += $$(patsubst %.c,$(BUILD)/%.o,csrc/ext/part.c $$(wildcard csrc/ext/$(1)/*.c))
+endef
+$(foreach part,$(PARTS),$(eval $(call find_library,$(part))))
+FOUND_PARTS := $(foreach part,$(PARTS),$(if $(FOUND.$(part)),$(part)))
+
+MODULES := $(BUILD)/tide/core.so $(FOUND_PARTS:%=$(BUILD)/tide/ext/%.so)
 LUA_SOURCES := $(call files_in,lua,*.lua)
 PRELOAD_SOURCES := $(wildcard spec/support/preload/*.c)
 SPEC_PARTS := $(PRELOAD_SOURCES:spec/support/preload/%.c=$(BUILD)/spec/%.so) $(BUILD)/spec/scarce.so
@@ -58,18 +73,30 @@ MAKEFLAGS += --no-print-directory
 .DELETE_ON_ERROR:
 
 all: $(MODULES)
+	@$(foreach part,$(filter-out $(FOUND_PARTS),$(PARTS)), \
+	  echo 'Left out tide.ext.$(part): the library $(PKG.$(part)) was not found.';)
 
 $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
-	$(COMPILE) $(MODULE_FLAGS) -MMD -MP -c $< -o $@
+	$(COMPILE) $(MODULE_FLAGS) $(PART_CFLAGS) -MMD -MP -c $< -o $@
 
 $(BUILD)/tide/core.so: $(CORE_OBJECTS)
 	@mkdir -p $(@D)
-	$(LINK_MODULE) $^ $(UV_LIBS) -o $@
+	$(LINK_MODULE) $^ $(UV_LIBS) -lm -o $@
 
--include $(CORE_OBJECTS:.o=.d)
+define build_part
+$(BUILD)/csrc/ext/$(1)/%.o: PART_CFLAGS = $$(CFLAGS.$(1))
+$(BUILD)/tide/ext/$(1).so: $$(OBJECTS.$(1))
+	@mkdir -p $$(@D)
+	$$(LINK_MODULE) $$^ $$(LIBS.$(1)) $$(UV_LIBS) -lm -o $$@
+endef
+$(foreach part,$(FOUND_PARTS),$(eval $(call build_part,$(part))))
+
+-include $(CORE_OBJECTS:.o=.d) $(foreach part,$(FOUND_PARTS),$(OBJECTS.$(part):.o=.d))
 
 install: $(MODULES)
+	@$(foreach part,$(filter-out $(FOUND_PARTS),$(PARTS)), \
+	  echo 'Left out tide.ext.$(part): the library $(PKG.$(part)) was not found.';)
 	@set -e; for file in $(LUA_SOURCES:lua/%=%); do \
 	  install -vD -m 644 lua/$$file '$(DESTDIR)$(LUADIR)'/$$file; done
 	@set -e; for file in $(MODULES:$(BUILD)/%=%); do \
@@ -172,7 +199,8 @@ lint-warnings:
 # One process a file: clang-tidy's analyzer carries state about va_list from one file to the next.
 lint-tidy:
 	@printf '%s\n' $(C_SOURCES) | xargs -P "$$(nproc)" -I{} \
-	  clang-tidy --quiet {} -- $(LANGUAGE_FLAGS) -fno-caret-diagnostics
+	  clang-tidy --quiet {} -- $(LANGUAGE_FLAGS) $(foreach part,$(PARTS),$(CFLAGS.$(part))) \
+	  -fno-caret-diagnostics
 
 lint-lua:
 	@env -u LUA_PATH -u LUA_CPATH luacheck --quiet .

@@ -1,4 +1,5 @@
 /* tide.core: the C functions behind the Lua modules. */
+#include "api.h"
 #include "core/async.h"
 #include "core/clock.h"
 #include "core/coroutine.h"
@@ -6,14 +7,14 @@
 #include "core/emitter.h"
 #include "core/error.h"
 #include "core/failure.h"
+#include "core/harness.h"
 #include "core/inspect.h"
 #include "core/op.h"
 #include "core/schedule.h"
 #include "core/scope.h"
+#include "core/shuffle.h"
 #include "core/traceback.h"
 #include "core/unhandled.h"
-#include "core/harness.h"
-#include "core/shuffle.h"
 #include "core/virtual.h"
 #include "core/wait.h"
 #include "core/where.h"
@@ -25,7 +26,8 @@ static int build_module(lua_State *L) {
   static void (*const parts[])(lua_State *) = {
       errors_open,      where_open,   traceback_open, coroutine_open, failure_open,  inspect_open,
       driver_open,      clock_open,   schedule_open,  scope_open,     handlers_open, spawn_open,
-      combinators_open, emitter_open, unhandled_open, ops_open,       wait_open, virtual_open, shuffle_open, harness_open,     io_open};
+      combinators_open, emitter_open, unhandled_open, ops_open,       wait_open,     virtual_open,
+      shuffle_open,     harness_open, io_open,        api_open};
   lua_newtable(L);
   for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) parts[i](L);
   return 1;

@@ -348,14 +348,8 @@ static void give_fields(lua_State *L, int index) {
   lua_remove(L, -2);
 }
 
-static void push_methods(lua_State *L) {
-  object_push_metatable(L, &emitter_type);
-  lua_getfield(L, -1, "__index");
-  lua_remove(L, -2);
-}
-
 static int meta_newindex(lua_State *L) {
-  push_methods(L);
+  object_push_methods(L, &emitter_type);
   give_fields(L, EMITTER);
   lua_insert(L, 2);
   lua_rawset(L, 2);
@@ -388,7 +382,7 @@ static int tide_emitter(lua_State *L) {
   emitter_push_new(L);
   if (lua_isnil(L, 1)) return 1;
   lua_pushvalue(L, 1);
-  push_methods(L);
+  object_push_methods(L, &emitter_type);
   loop_push_function(L, index_subclass, 2);
   give_fields(L, 2);
   lua_settop(L, 2);
@@ -418,6 +412,6 @@ void emitter_open(lua_State *L) {
   object_define(L, &emitter_type);
   object_define(L, &listener_type);
   loop_set_functions(L, functions);
-  push_methods(L);
+  object_push_methods(L, &emitter_type);
   lua_setfield(L, -2, "emitter_methods");
 }

@@ -207,12 +207,11 @@ static int index_unknown(lua_State *L) {
 void handlers_define_type(lua_State *L, const ObjectType *type) {
   static const luaL_Reg fallback[] = {{"__index", index_unknown}, {NULL, NULL}};
   object_define(L, type);
-  object_push_metatable(L, type);
-  lua_getfield(L, -1, "__index");
+  object_push_methods(L, type);
   lua_newtable(L);
   loop_set_functions(L, fallback);
   lua_setmetatable(L, -2);
-  lua_pop(L, 2);
+  lua_pop(L, 1);
 }
 
 static const luaL_Reg promise_methods[] = {{"await", method_await},   {"next", method_next},

@@ -148,6 +148,11 @@ static inline void loop_post(Loop *loop, Job *job) {
   list_append(&loop->posted, &job->link);
 }
 
+/* For a job's `run`, in the I/O phase: queues a job at the end of this same phase. */
+static inline void loop_post_again(Loop *loop, Job *job) {
+  list_append(&loop->due, &job->link);
+}
+
 /* `calloc` and `realloc` that raise when memory is short. */
 void *loop_allocate(lua_State *L, size_t size);
 void *loop_reallocate(lua_State *L, void *block, size_t size);

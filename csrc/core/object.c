@@ -29,6 +29,12 @@ void object_push_metatable(lua_State *L, const ObjectType *type) {
   lua_rawgetp(L, LUA_REGISTRYINDEX, type);
 }
 
+void object_push_methods(lua_State *L, const ObjectType *type) {
+  object_push_metatable(L, type);
+  lua_getfield(L, -1, "__index");
+  lua_remove(L, -2);
+}
+
 void *object_new(lua_State *L, const ObjectType *type, size_t size, int user_values) {
   Object *object = memset(lua_newuserdatauv(L, size, user_values), 0, size);
   object->base = type->base ? type->base : type;

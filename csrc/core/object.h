@@ -17,6 +17,8 @@ typedef struct Object {
 /* Makes the metatable, which scripts cannot reach. A base is defined first. */
 void object_define(lua_State *L, const ObjectType *type);
 void object_push_metatable(lua_State *L, const ObjectType *type);
+/* Pushes the table of methods, to which a Lua module may add. */
+void object_push_methods(lua_State *L, const ObjectType *type);
 /* Pushes a zeroed userdata of `size` bytes, which begin with the Object. */
 void *object_new(lua_State *L, const ObjectType *type, size_t size, int user_values);
 

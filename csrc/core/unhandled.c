@@ -2,10 +2,12 @@
 
 #include <stdio.h>
 
+#include "core/args.h"
 #include "core/emitter.h"
 #include "core/error.h"
 #include "core/failure.h"
 #include "core/scope.h"
+#include "core/traceback.h"
 
 /* A scope keeps its own notes, and its token stands for them in the loop's queue. */
 CallbackRef unhandled_add(lua_State *L, Loop *loop, Scope *scope, Origin origin) {
@@ -169,8 +171,27 @@ static int tide_warn(lua_State *L) {
   return 0;
 }
 
+/* For an error that a server has caught in a handler: returns its traceback, and lets a test see
+ * it. */
+static int note_caught(lua_State *L) {
+  Loop *loop = loop_of(L);
+  lua_settop(L, 1);
+  traceback_push_recorded(L, loop, loop->current ? loop->current : &loop->top, 1);
+  unhandled_show_observer(L);
+  return 1;
+}
+
+/* wrap_error(preamble, value, traceback) */
+static int wrap_error(lua_State *L) {
+  lua_settop(L, 3);
+  if (!lua_isnil(L, 3)) args_bytes(L, 3, NULL);
+  unhandled_wrap(L, args_text(L, 1, NULL));
+  return 1;
+}
+
 void unhandled_open(lua_State *L) {
-  static const luaL_Reg functions[] = {{"warn", tide_warn}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"warn", tide_warn}, {"note_caught", note_caught}, {"wrap_error", wrap_error}, {NULL, NULL}};
   loop_set_functions(L, functions);
   loop_push_function(L, warn_further, 0);
   lua_rawseti(L, NEAR_SLOTS, SLOT_WARNER);

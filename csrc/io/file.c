@@ -196,7 +196,7 @@ static void destroy(Stream *stream) {
 }
 
 static const Transport transport = {
-    {"file", stream_close_resource}, fill, stop_filling, send_output, close_file, destroy};
+    {"file", stream_close_resource}, fill, stop_filling, send_output, close_file, destroy, NULL};
 
 File *file_new(lua_State *L, StreamObject *object, int fd, mode_t type, const char *path,
                const char *key) {

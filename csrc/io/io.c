@@ -1,15 +1,20 @@
 #include "io/io.h"
 
+#include "io/acceptor.h"
+#include "io/codec.h"
 #include "io/file.h"
 #include "io/fs.h"
 #include "io/lookup.h"
+#include "io/socket.h"
 #include "io/terminal.h"
+#include "io/udp.h"
 #include "io/watch.h"
 #include "io/worker.h"
 
 void io_open(lua_State *L) {
   streams_open(L);
   terminal_open(L);
+  object_define(L, &codec_type);
 
   lua_newtable(L);
   loop_set_functions(L, fs_folder_functions);
@@ -21,6 +26,12 @@ void io_open(lua_State *L) {
   files_open(L);
   watch_open(L);
   lua_setfield(L, -2, "fs");
+
+  lua_newtable(L);
+  sockets_open(L);
+  acceptor_open(L);
+  udp_open(L);
+  lua_setfield(L, -2, "net");
 
   lua_newtable(L);
   lookup_open(L);

@@ -231,7 +231,7 @@ int stream_op_push_error(lua_State *L, StreamOp *op) {
   Stream *stream = op->stream;
   if (op->status == UV_EBADF && stream->state != STREAM_OPEN)
     push_closed(L, stream, op->op.kind->name);
-  else
+  else if (!stream->transport->push_error || !stream->transport->push_error(L, stream, op->status))
     error_push_system(L, op->status, op->syscall, stream->path, NULL);
   if (op->status == stream->write_error && op->syscall == stream->failed_syscall)
     stream->has_told_error = true;

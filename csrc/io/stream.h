@@ -13,7 +13,8 @@
 
 typedef struct Stream Stream;
 
-/* None of these touches Lua. Each may answer before it returns, or later on the loop's thread. */
+/* Only `push_error` touches Lua. Each may answer before it returns, or later on the loop's thread.
+ */
 typedef struct Transport {
   ResourceKind resource; /* {name, stream_close_resource} */
   /* Adds bytes to `input`, and answers with `stream_filled`. The end and errors are not remembered
@@ -30,6 +31,8 @@ typedef struct Transport {
   /* Frees the stream. After the Lua state has closed, that may be on any thread, and with answers
    * still due. */
   void (*destroy)(Stream *stream);
+  /* Pushes a better error than the system's for `status`, or returns false. May be NULL. */
+  bool (*push_error)(lua_State *L, Stream *stream, int status);
 } Transport;
 
 typedef enum StreamState {

@@ -136,5 +136,9 @@ int stream_write(lua_State *L) {
   if (!takes_at_once(stream, total)) return wait_for_room(L, object);
   gather_pieces(L, stream, last, total);
   lua_settop(L, 1);
+  if (stream->write_error < 0) {
+    lua_pushliteral(L, "");
+    return wait_for_room(L, object);
+  }
   return wait_return(L, loop, task, 1);
 }

@@ -1,0 +1,265 @@
+#include "io/socket.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { READ_SIZE = 64 * 1024, DEFAULT_MAX_LINE = 1 << 20, DEFAULT_MAX_WHOLE = 256 << 20 };
+
+static bool is_shaking_hands(const Socket *socket) {
+  return socket->codec && !socket->codec->is_ready && socket->read_status == 0;
+}
+
+static bool wants_input(const Socket *socket) {
+  return socket->read_status == 0 && (socket->stream.is_filling || is_shaking_hands(socket));
+}
+
+/* The watch for input stays on between reads, since each change costs system calls. It goes off
+ * only when input comes that nobody wants yet. */
+static void update_watch(Socket *socket, bool keeps_reading) {
+  bool reads = wants_input(socket) || (keeps_reading && socket->descriptor.events & UV_READABLE);
+  bool writes = buffer_length(&socket->wire) > 0 || socket->is_connecting || socket->stream.is_busy;
+  descriptor_watch(&socket->descriptor, (reads ? UV_READABLE : 0) | (writes ? UV_WRITABLE : 0));
+}
+
+/* ---- Writing ---- */
+
+/* A pipe has no MSG_NOSIGNAL, and ignoring SIGPIPE for good would keep `script | head` running. */
+static ssize_t write_to_pipe(int fd, const char *bytes, size_t length) {
+  sigset_t broken_pipe, before;
+  sigemptyset(&broken_pipe);
+  sigaddset(&broken_pipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+  ssize_t count = write(fd, bytes, length);
+  int error = errno;
+  /* The signal also comes when the reader leaves in the middle of a write. */
+  if (count != (ssize_t)length) sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  errno = error;
+  return count;
+}
+
+/* Returns false if the kernel has no room. After an error, all is dropped. */
+static bool write_wire(Socket *socket) {
+  Buffer *wire = &socket->wire;
+  int fd = socket->descriptor.fd;
+  while (buffer_length(wire) > 0 && socket->write_status == 0) {
+    ssize_t count = socket->is_pipe
+                        ? write_to_pipe(fd, buffer_bytes(wire), buffer_length(wire))
+                        : send(fd, buffer_bytes(wire), buffer_length(wire), MSG_NOSIGNAL);
+    if (count < 0 && errno == EAGAIN) return false;
+    if (count < 0 && errno != EINTR) socket->write_status = -errno;
+    if (count > 0) buffer_consume(wire, (size_t)count);
+  }
+  buffer_clear(wire);
+  return true;
+}
+
+static void take_output(Socket *socket) {
+  Buffer *output = &socket->stream.output;
+  Codec *codec = socket->codec;
+  if (!codec)
+    buffer_swap(&socket->wire, output);
+  else if (socket->write_status == 0)
+    socket->write_status =
+        codec->kind->send(codec, buffer_bytes(output), buffer_length(output), &socket->wire);
+  buffer_clear(output);
+  socket->has_taken_output = true;
+}
+
+/* Answering may bring a new send, which the loop here picks up. */
+void socket_flush(Socket *socket) {
+  if (socket->is_flushing) return;
+  socket->is_flushing = true;
+  while (write_wire(socket)) {
+    if (socket->has_taken_output) {
+      socket->has_taken_output = false;
+      stream_sent(&socket->stream, socket->write_status);
+    } else if (buffer_length(&socket->stream.output) > 0 && !is_shaking_hands(socket)) {
+      take_output(socket);
+    } else {
+      break;
+    }
+  }
+  socket->is_flushing = false;
+  update_watch(socket, true);
+}
+
+/* A peer that keeps up must not let a writer keep the loop from its timers. */
+static void send_output(Stream *stream) {
+  Socket *socket = (Socket *)stream;
+  if (!descriptor_may_go_on(&socket->descriptor, stream->loop)) stream->is_busy = true;
+  socket_flush(socket);
+}
+
+/* ---- Reading ---- */
+
+/* Nothing can be sent after a failed codec's last words, nor without a handshake. */
+static void end_input(Socket *socket, int status) {
+  socket->read_status = status == UV_EOF && is_shaking_hands(socket) ? UV_ECONNRESET : status;
+  if (!socket->codec || socket->read_status == UV_EOF) return;
+  write_wire(socket);
+  if (socket->write_status == 0) socket->write_status = socket->read_status;
+}
+
+static void take_input(Socket *socket, const char *bytes, size_t length) {
+  Buffer *input = &socket->stream.input;
+  Codec *codec = socket->codec;
+  int status = codec ? codec->kind->receive(codec, bytes, length, input, &socket->wire)
+               : buffer_append(input, bytes, length) ? 0
+                                                     : UV_ENOMEM;
+  if (status < 0) end_input(socket, status);
+}
+
+/* It reads onto the stack, so that an idle connection holds no more than it has been sent. */
+static void receive(Socket *socket) {
+  Stream *stream = &socket->stream;
+  char bytes[READ_SIZE];
+  size_t length_before = buffer_length(&stream->input);
+  ssize_t count = read(socket->descriptor.fd, bytes, sizeof bytes);
+  if (count > 0)
+    take_input(socket, bytes, (size_t)count);
+  else if (count == 0 || (errno != EAGAIN && errno != EINTR))
+    end_input(socket, count == 0 ? UV_EOF : -errno);
+  bool has_news = buffer_length(&stream->input) > length_before;
+  if (stream->is_filling && (has_news || socket->read_status < 0))
+    stream_filled(stream, has_news ? 0 : socket->read_status);
+}
+
+static void fill(Stream *stream) {
+  Socket *socket = (Socket *)stream;
+  if (socket->read_status < 0)
+    stream_filled(stream, socket->read_status);
+  else
+    update_watch(socket, true);
+}
+
+static void stop_filling(Stream *stream) {
+  stream_filled(stream, UV_ECANCELED);
+}
+
+void socket_start_codec(Socket *socket, Codec *codec) {
+  Buffer early = {0};
+  buffer_swap(&early, &socket->stream.input);
+  socket->codec = codec;
+  if (socket->read_status < 0) {
+    socket->read_status = socket->write_status = UV_ECONNRESET;
+  } else {
+    take_input(socket, "", 0);
+    if (buffer_length(&early) > 0 && socket->read_status == 0)
+      take_input(socket, buffer_bytes(&early), buffer_length(&early));
+  }
+  buffer_free(&early);
+  socket_flush(socket);
+}
+
+/* ---- Events and closing ---- */
+
+static void end_connecting(Socket *socket) {
+  int error = 0;
+  socklen_t size = sizeof error;
+  getsockopt(socket->descriptor.fd, SOL_SOCKET, SO_ERROR, &error, &size);
+  socket->is_connecting = false;
+  socket->read_status = socket->write_status = -error;
+}
+
+static void on_ready(Descriptor *descriptor, int events) {
+  Socket *socket = CONTAINER_OF(descriptor, Socket, descriptor);
+  bool is_readable = events & UV_READABLE, reads = is_readable && wants_input(socket);
+  if (socket->is_connecting) end_connecting(socket);
+  if (reads) receive(socket);
+  if (events & UV_WRITABLE) socket->stream.is_busy = false;
+  if (events & UV_WRITABLE || socket->codec) {
+    socket_flush(socket);
+    stream_advance(&socket->stream);
+  }
+  update_watch(socket, socket->read_status == 0 && (reads || !is_readable));
+}
+
+static void on_closed(uv_handle_t *handle) {
+  stream_release(&CONTAINER_OF(handle, Socket, descriptor.poll)->stream);
+}
+
+static void close_socket(Stream *stream) {
+  Socket *socket = (Socket *)stream;
+  Codec *codec = socket->codec;
+  if (codec && codec->is_ready && stream->sends == 0 && stream->write_error == 0) {
+    codec->kind->shut_down(codec, &socket->wire);
+    write_wire(socket);
+  }
+  buffer_free(&socket->wire);
+  buffer_clear(&stream->output);
+  socket->has_taken_output = false;
+  descriptor_close(&socket->descriptor, on_closed);
+  if (stream->is_filling) stream_filled(stream, UV_ECANCELED);
+  while (stream->sends > 0) stream_sent(stream, UV_ECANCELED);
+  stream_closed(stream, 0);
+}
+
+static bool push_error(lua_State *L, Stream *stream, int status) {
+  Codec *codec = ((Socket *)stream)->codec;
+  if (!codec || status != UV_EPROTO) return false;
+  codec->kind->push_error(L, codec);
+  return true;
+}
+
+static void destroy(Stream *stream) {
+  Socket *socket = (Socket *)stream;
+  if (socket->codec) socket->codec->kind->free(socket->codec);
+  buffer_free(&socket->wire);
+  free(socket);
+}
+
+static const Transport socket_transport = {{"socket", stream_close_resource},
+                                           fill,
+                                           stop_filling,
+                                           send_output,
+                                           close_socket,
+                                           destroy,
+                                           push_error};
+static const Transport pipe_transport = {{"pipe", stream_close_resource},
+                                         fill,
+                                         stop_filling,
+                                         send_output,
+                                         close_socket,
+                                         destroy,
+                                         push_error};
+
+StreamObject *socket_new_object(lua_State *L, const ObjectType *type) {
+  return object_new(L, type, sizeof(StreamObject), 0);
+}
+
+static int open_transport(Loop *loop, StreamObject *object, int fd, Origin origin,
+                          const Transport *transport) {
+  Socket *socket = calloc(1, sizeof *socket);
+  if (!socket) close(fd);
+  int status = socket ? descriptor_open(loop, &socket->descriptor, fd, on_ready) : UV_ENOMEM;
+  if (status < 0) {
+    free(socket);
+    return status;
+  }
+  Stream *stream = &socket->stream;
+  stream->transport = transport;
+  stream->max_line = DEFAULT_MAX_LINE;
+  stream->max_whole = DEFAULT_MAX_WHOLE;
+  stream->is_duplex = stream->is_writable = stream->writes_behind = true;
+  stream_open(loop, stream, object, origin);
+  stream_retain(stream); /* for the handle */
+  return 0;
+}
+
+int socket_open(Loop *loop, StreamObject *object, int fd, Origin origin) {
+  return open_transport(loop, object, fd, origin, &socket_transport);
+}
+
+int socket_open_pipe(Loop *loop, StreamObject *object, int fd, bool is_writable, Origin origin) {
+  int status = open_transport(loop, object, fd, origin, &pipe_transport);
+  if (status < 0) return status;
+  Socket *socket = (Socket *)object->stream;
+  socket->is_pipe = true;
+  socket->stream.is_writable = is_writable;
+  if (is_writable) socket->read_status = UV_EBADF;
+  return 0;
+}

@@ -1,0 +1,114 @@
+---Servers: accepting connections, and what becomes of their errors.
+local tide = require "tide"
+local core = require "tide.core"
+local check = require "tide.internal.check"
+local options = require "tide.net.options"
+local tls = require "tide.net.tls"
+
+local HANDSHAKE_TIMEOUT_MS = 30000
+
+local server = {}
+
+server.RULES = options.of_streams({ reuse_port = check.boolean })
+
+---@class tide.ListenOptions
+---@field host string?
+---@field port integer?
+---@field path string?
+---@field tls tide.TlsOptions?
+---@field reuse_port boolean?
+---@field max_line integer?
+---@field max_read integer?
+
+---@class tide.Server: tide.Emitter
+---@field package acceptor tide.Acceptor
+local Server = {}
+server.methods = Server
+
+---@return string host or the path
+---@return integer? port
+function Server:address()
+  return self.acceptor:address()
+end
+
+---Stops accepting. Open connections go on.
+function Server:close()
+  self.acceptor:close()
+end
+
+---@return tide.Server
+function Server:ref()
+  self.acceptor:hold(true)
+  return self
+end
+
+---@return tide.Server
+function Server:unref()
+  self.acceptor:hold(false)
+  return self
+end
+
+---Gives an error that the running task has caught to the server's "error" listeners, or else warns of it.
+---@param emitter tide.Server
+---@param err any
+function server.report(emitter, err)
+  if type(err) == "table" and rawget(err, "code") == "ECANCELED" then return end
+  local traceback = core.note_caught(err)
+  if emitter:listener_count("error") > 0 then
+    emitter:emit("error", err)
+  else
+    core.warn(core.wrap_error("error in a server", err, traceback))
+  end
+end
+
+---@param emitter tide.Server
+---@param ok boolean
+---@param err any
+---@return boolean ok
+local function report_unless(emitter, ok, err)
+  if not ok then server.report(emitter, err) end
+  return ok
+end
+
+---Starts accepting on behalf of `emitter`. `serve` gets each connection, which is closed when it returns.
+---@param name string the function's
+---@param emitter tide.Server
+---@param given tide.ListenOptions
+---@param serve fun(socket: tide.Socket)
+function server.start(name, emitter, given, serve)
+  options.check_place(name, given)
+  local context = given.tls and tls.server_context(name, given.tls)
+  local max_line, max_read = given.max_line, given.max_read
+
+  local function run(socket)
+    core.net.set_limits(socket, max_line, max_read)
+    if context then core.real_timeout(HANDSHAKE_TIMEOUT_MS, tls.shake_hands, socket, context:codec()) end
+    serve(socket)
+  end
+
+  local function on_connection(socket, err)
+    if not socket then return server.report(emitter, err) end
+    local _ <close> = socket
+    local ran = report_unless(emitter, pcall(run, socket))
+    local closed, close_error = pcall(socket.close, socket)
+    report_unless(emitter, closed or not ran, close_error)
+  end
+
+  local address = given.path or options.address_of(given.host or "127.0.0.1")
+  emitter.acceptor = core.net.listen(address, not given.path and (given.port or 0) or nil, given.reuse_port, on_connection)
+end
+
+---Serves each connection in a scope of its own.
+---@param given tide.ListenOptions|fun(socket: tide.Socket)|nil
+---@param handler fun(socket: tide.Socket)?
+---@return tide.Server
+function server.listen(given, handler)
+  if handler == nil and check.is_callable(given) then given, handler = nil, given --[[@as function]] end
+  local settings = check.options("listen", 1, given --[[@as table?]], server.RULES)
+  check.argument("listen", 2, handler, check.callable)
+  local emitter = tide.emitter(Server) --[[@as tide.Server]]
+  server.start("listen", emitter, settings, function(socket) tide.scope(handler, socket) end)
+  return emitter
+end
+
+return server
