@@ -30,7 +30,7 @@ static void wrap_text(lua_State *L, const char *code) {
   lua_setmetatable(L, -2);
 }
 
-void error_push(lua_State *L, const char *code, const char *format, ...) {
+APART void error_push(lua_State *L, const char *code, const char *format, ...) {
   luaL_checkstack(L, 8, NULL);
   va_list arguments;
   va_start(arguments, format);

@@ -294,7 +294,8 @@ static bool abort_await(lua_State *L, Loop *loop, Task *task) {
 
 static int finish_await(lua_State *L, Loop *loop, Task *task) {
   (void)task;
-  if (promise_at(L, 1)->state == PROMISE_FULFILLED) return promise_push_values(L, 1);
+  const Promise *promise = promise_at(L, 1);
+  if (promise->state == PROMISE_FULFILLED) return push_values(L, promise, 1);
   push_error(L, 1);
   traceback_raise(L, loop);
 }

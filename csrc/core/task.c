@@ -221,7 +221,7 @@ void task_resume(lua_State *L, Loop *loop, Task *task) {
   loop->direct = NULL;
 }
 
-void task_abandon(lua_State *L, Loop *loop, Task *task) {
+COLD void task_abandon(lua_State *L, Loop *loop, Task *task) {
   wait_drop(L, loop, task);
   finish(L, loop, task, false, false, 1);
 }

@@ -10,7 +10,7 @@
 #include "core/traceback.h"
 
 /* A scope keeps its own notes, and its token stands for them in the loop's queue. */
-CallbackRef unhandled_add(lua_State *L, Loop *loop, Scope *scope, Origin origin) {
+APART CallbackRef unhandled_add(lua_State *L, Loop *loop, Scope *scope, Origin origin) {
   static const JobKind kind = {.name = "rejection"};
   Callback *token = scope ? scope_token(L, loop, scope) : NULL;
   Callback *note = callback_new(L, loop, &kind, origin, lua_gettop(L) - 1, 2);

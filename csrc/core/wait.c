@@ -27,14 +27,14 @@ static _Noreturn void raise_cannot_wait(lua_State *L, const Loop *loop) {
               "the call, or use tide.spawn");
 }
 
-Task *wait_caller_otherwise(lua_State *L, Loop *loop) {
+APART Task *wait_caller_otherwise(lua_State *L, Loop *loop) {
   if (!wait_is_possible(L, loop)) raise_cannot_wait(L, loop);
   /* A Ctrl-C between two top-level waits has to stop the second from starting. */
   if (loop->current == &loop->top) interrupt_check(L, loop);
   return loop->current;
 }
 
-static void resume(lua_State *L, Loop *loop, Job *job) {
+HOT static void resume(lua_State *L, Loop *loop, Job *job) {
   task_resume(L, loop, task_of(job));
 }
 
@@ -89,7 +89,7 @@ static bool meets_failure(const Loop *loop, const Task *task) {
   return loop->failing && task == &loop->top && task->inner->shields == 0;
 }
 
-void wait_raise_cancelled(lua_State *L, Loop *loop, Task *task) {
+COLD void wait_raise_cancelled(lua_State *L, Loop *loop, Task *task) {
   if (meets_failure(loop, task)) failure_raise_at_top(L, loop);
   error_push_cancelled(L);
   error_raise_top(L);
@@ -122,7 +122,7 @@ bool wait_resumed_by_loop(lua_State *L, Loop *loop, lua_KContext context) {
   return false;
 }
 
-static int resumed(lua_State *L, int status, lua_KContext context) {
+HOT static int resumed(lua_State *L, int status, lua_KContext context) {
   (void)status;
   Loop *loop = loop_of(L);
   if (!wait_resumed_by_loop(L, loop, context)) return wait_yield(L, resumed);
