@@ -28,6 +28,7 @@ void failure_begin(lua_State *L, Loop *loop) {
     unhandled_warn_further(L);
     return;
   }
+  unhandled_show_observer(L);
   lua_rawseti(L, NEAR_SLOTS, SLOT_FAILURE_TRACE);
   failure_begin_bare(L, loop);
   lua_pop(L, 1);

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/failure.h"
 #include "core/inspect.h"
+#include "core/interrupt.h"
 #include "core/traceback.h"
 #include "core/watchdog.h"
 
@@ -29,6 +30,7 @@ static int set_owner(lua_State *L) {
 /* A pcall that gives the traceback too, through all the tasks that the error came from. */
 static int call(lua_State *L) {
   Loop *loop = idle_loop_of(L);
+  interrupt_watch(loop);
   lua_settop(L, 1);
   lua_pushcfunction(L, traceback_handler);
   lua_pushvalue(L, 1);
@@ -45,8 +47,7 @@ static int owned_work(lua_State *L) {
   return inspect_push_active(L, loop_of(L)->owner);
 }
 
-/* Lets a failing loop clean up. Gives true, the error and its traceback, or false if all is well.
- */
+/* Lets a failing loop clean up. Gives false, or true with the error and its traceback. */
 static int take_failure(lua_State *L) {
   Loop *loop = idle_loop_of(L);
   lua_pushboolean(L, loop->failing);

@@ -140,6 +140,10 @@ bool op_is_awaited(const Op *op) {
   return op->state == OP_STARTED;
 }
 
+bool op_counts_on_threads(const Op *op) {
+  return op->kind->on_thread && holds_loop(op->state);
+}
+
 void op_note_arrival(Op *op) {
   if (op_is_awaited(op)) set_state(op, OP_FINISHED);
 }

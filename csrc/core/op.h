@@ -83,6 +83,7 @@ bool ops_are_under_way(Loop *loop);
 Op *op_of_job(Job *job);
 /* Whether it has been started, and its result has yet to reach the loop. */
 bool op_is_awaited(const Op *op);
+bool op_counts_on_threads(const Op *op);
 /* Notes that the result has come, though it is not being delivered yet. */
 void op_note_arrival(Op *op);
 /* The operation at `link` in `loop->ops` if its callback has yet to be called, or NULL. */

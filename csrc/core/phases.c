@@ -77,10 +77,11 @@ static void begin_timers(Loop *loop) {
 static void wait_for_events(Loop *loop) {
   double limit = time_to_spare(loop), patience = limit > 0 ? virtual_patience(loop) : HUGE_VAL;
   poll_for_events(loop, fmin(limit, patience));
-  if (limit <= 0) return;
+  double waited = limit > 0 ? account(&loop->stats, &loop->stats.idle) : 0;
+  if (!loop->clock.is_virtual) return;
   /* libuv counts whole milliseconds, and may wake up to one early. */
-  bool was_quiet = account(&loop->stats, &loop->stats.idle) >= patience - 1;
-  if (was_quiet && list_is_empty(&loop->posted)) virtual_jump(loop);
+  bool was_quiet = waited >= fmin(limit, patience) - 1 && list_is_empty(&loop->posted);
+  virtual_note_poll(loop, patience, waited, was_quiet);
 }
 
 /* Each of these two phases takes what is queued as it begins. The rest waits for the next turn. */

@@ -9,7 +9,7 @@
 #include "core/op.h"
 
 /* An operation that takes longer is not waited for, since it may depend on a held one. */
-static const double PATIENCE_MS = 100;
+static const double PATIENCE_MS = 250;
 
 /* SplitMix64. */
 static uint64_t next_random(Shuffle *shuffle) {
@@ -37,9 +37,24 @@ static Op *find_straggler(Loop *loop, Link *link) {
   return NULL;
 }
 
+/* Work on threads that is no operation of its own, such as a file's read, may finish one too. */
+static size_t count_other_work(Loop *loop) {
+  size_t count = loop->on_threads;
+  for (Link *link = loop->ops.next; link != &loop->ops; link = link->next)
+    count -= op_counts_on_threads(CONTAINER_OF(link, Op, in_loop));
+  return count;
+}
+
+static bool has_stragglers(Loop *loop) {
+  if (find_straggler(loop, loop->ops.previous)) return true;
+  size_t others = count_other_work(loop);
+  if (others < loop->shuffle->slow_others) loop->shuffle->slow_others = others;
+  return others > loop->shuffle->slow_others;
+}
+
 double shuffle_time_to_spare(Loop *loop) {
   if (list_is_empty(&loop->shuffle->held)) return HUGE_VAL;
-  return find_straggler(loop, loop->ops.previous) ? loop->shuffle->release_at - clock_real() : 0;
+  return has_stragglers(loop) ? loop->shuffle->release_at - clock_real() : 0;
 }
 
 /* Other jobs, such as a worker's messages, keep their order. */
@@ -56,9 +71,12 @@ static void hold_results(Loop *loop) {
 }
 
 static bool stop_waiting(Loop *loop) {
-  Op *op = find_straggler(loop, loop->ops.previous);
-  if (op && clock_real() < loop->shuffle->release_at) return false;
-  for (; op; op = find_straggler(loop, &op->in_loop)) op->is_slow = true;
+  if (!has_stragglers(loop)) return true;
+  if (clock_real() < loop->shuffle->release_at) return false;
+  for (Op *op = find_straggler(loop, loop->ops.previous); op;
+       op = find_straggler(loop, &op->in_loop))
+    op->is_slow = true;
+  loop->shuffle->slow_others = count_other_work(loop);
   return true;
 }
 

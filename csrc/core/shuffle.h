@@ -6,9 +6,10 @@
 
 typedef struct Shuffle {
   uint64_t random;
-  Link held;         /* results that have come and are not delivered yet */
-  double release_at; /* the real time at which they wait no longer for others */
-  uint32_t made;     /* operations so far */
+  Link held;          /* results that have come and are not delivered yet */
+  double release_at;  /* the real time at which they wait no longer for others */
+  size_t slow_others; /* how much work on threads, besides operations, is not waited for */
+  uint32_t made;      /* operations so far */
 } Shuffle;
 
 /* Reads the seed, if there is one. */

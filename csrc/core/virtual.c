@@ -8,17 +8,19 @@
 #include "core/wait.h"
 
 static const double DEFAULT_SETTLE_MS = 20;
+/* `now` never comes back from a jump, and a float far past this is too coarse to time anything. */
+static const double LONGEST_JUMP_MS = 100 * 366 * 24 * 3600e3;
 
 static bool has_somewhere_to_go(const Clock *clock) {
   return clock->advances.runs > 0 ||
-         (clock->is_automatic && alarms_next_due(&clock->alarms) != HUGE_VAL);
+         (clock->is_automatic && alarms_next_due(&clock->alarms) - clock->now <= LONGEST_JUMP_MS);
 }
 
 /* Work on a thread is sure to end. Of a socket or a child, one can only tell that it is quiet. */
 double virtual_patience(Loop *loop) {
   const Clock *clock = &loop->clock;
   if (!clock->is_virtual || loop->on_threads > 0 || !has_somewhere_to_go(clock)) return HUGE_VAL;
-  return uv_loop_alive(&loop->uv) ? clock->settle : 0;
+  return uv_loop_alive(&loop->uv) ? fmax(clock->settle - clock->quiet, 0) : 0;
 }
 
 static void clear_advance(Loop *loop, Task *task) {
@@ -32,13 +34,23 @@ static void end_first_advance(Loop *loop) {
   wait_wake(loop, task);
 }
 
-/* An `advance` ends only after the timers that are due at its very end, and all that they led to.
- */
-void virtual_jump(Loop *loop) {
+/* An `advance` ends only after the timers that are due at its very end, and what they led to. */
+static void jump(Loop *loop) {
   Clock *clock = &loop->clock;
+  clock->quiet = 0;
   double timer = alarms_next_due(&clock->alarms), end = alarms_next_due(&clock->advances);
   clock->now = fmax(clock->now, fmin(timer, end));
   if (end < timer) end_first_advance(loop);
+}
+
+/* Quiet time adds up over polls, since real alarms may cut each one shorter than `settle`. */
+void virtual_note_poll(Loop *loop, double patience, double waited, bool was_quiet) {
+  if (!was_quiet || patience == HUGE_VAL)
+    loop->clock.quiet = 0;
+  else if (waited >= patience)
+    jump(loop);
+  else
+    loop->clock.quiet += waited;
 }
 
 bool virtual_is_stuck(Loop *loop) {
@@ -68,6 +80,7 @@ static int clock_virtual(lua_State *L) {
   if (!clock->is_virtual) clock->now = ceil(clock_now(clock));
   clock->epoch = start - clock->now;
   clock->settle = settle;
+  clock->quiet = 0;
   clock->is_automatic = is_automatic;
   clock->is_virtual = true;
   return 0;
@@ -95,8 +108,8 @@ static int clock_advance(lua_State *L) {
   Loop *loop = loop_of(L);
   Clock *clock = &loop->clock;
   double span = args_number(L, 1);
-  if (span < 0 || isinf(span))
-    args_raise(L, 1, "finite number of at least 0 expected, got %f", span);
+  if (span < 0 || span > LONGEST_JUMP_MS)
+    args_raise(L, 1, "time between 0 and 100 years expected, got %f", span);
   Task *task = wait_caller(L, loop);
   if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
   if (!clock->is_virtual)

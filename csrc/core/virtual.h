@@ -4,11 +4,10 @@
 
 #include "core/loop.h"
 
-/* For how much real time the loop has to be quiet before the clock jumps. Infinite if it will not.
- */
+/* How much longer the loop has to be quiet before the clock jumps. Infinite if it will not. */
 double virtual_patience(Loop *loop);
-/* Moves to the next timer, or to the end of an `advance`. */
-void virtual_jump(Loop *loop);
+/* After a poll: once patience has run out, moves to the next timer or the end of an `advance`. */
+void virtual_note_poll(Loop *loop, double patience, double waited, bool was_quiet);
 /* Whether all that keeps the loop alive is timers, on a clock that nobody moves. */
 bool virtual_is_stuck(Loop *loop);
 

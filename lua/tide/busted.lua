@@ -4,9 +4,10 @@
 ---its work.
 local busted = require "busted"
 local compatibility = require "busted.compatibility"
-local tide = require "tide"
+require "tide"
 local core = require "tide.core"
 local check = require "tide.internal.check"
+local surroundings = require "tide.internal.surroundings"
 local verdict = require "tide.internal.verdict"
 
 local harness = core.harness
@@ -17,8 +18,7 @@ local EXIT_INTERRUPTED = 130
 
 ---@class tide.Level
 ---@field timeout number
----@field clock table? the virtual clock's settings as the level began
----@field listeners table<any, table<any, boolean>> of `tide.events` as the level began
+---@field before tide.Surroundings as the level began
 
 ---@class tide.TestRun
 ---@field element table? once the test itself has started
@@ -27,11 +27,13 @@ local EXIT_INTERRUPTED = 130
 ---@field problem tide.Problem? one that came up after the test's own body
 
 ---@type tide.Level[] the first stands for the whole suite
-local levels = { { timeout = DEFAULT_TIMEOUT_MS, listeners = {} } }
+local levels = { { timeout = DEFAULT_TIMEOUT_MS, before = surroundings.save() } }
 ---@type tide.TestRun?
 local test
----@type tide.Problem? a failed assertion that tide took in, and would not raise
+---@type tide.Problem? a failed assertion or a timeout, which a listener or a `pcall` may have taken since
 local swallowed
+---@type any Ctrl-C's error, likewise
+local interruption
 ---@type tide.Problem? the one that is being raised in busted
 local raising
 ---@type integer? the level of the spec's function that is running
@@ -41,32 +43,9 @@ local function set_owner(level)
   harness.set_owner(level - 1)
 end
 
----@return table<any, table<any, boolean>>
-local function current_listeners()
-  local listeners = {}
-  for _, name in ipairs(tide.events:event_names()) do
-    listeners[name] = {}
-    for _, listener in ipairs(tide.events:listeners(name)) do
-      listeners[name][listener] = true
-    end
-  end
-  return listeners
-end
-
 local function open_level()
-  table.insert(levels, { timeout = levels[#levels].timeout, clock = core.clock.settings(), listeners = current_listeners() })
+  table.insert(levels, { timeout = levels[#levels].timeout, before = surroundings.save() })
   set_owner(#levels)
-end
-
----An "error" listener that stayed would take the errors of every later test.
----@param level tide.Level
-local function restore(level)
-  for _, name in ipairs(tide.events:event_names()) do
-    for _, listener in ipairs(tide.events:listeners(name)) do
-      if not (level.listeners[name] or {})[listener] then tide.events:off(name, listener) end
-    end
-  end
-  if level.clock then core.clock.virtual(level.clock) else core.clock.real() end
 end
 
 ---@param ... any
@@ -93,7 +72,7 @@ local function attempt(fn, level)
   harness.set_watchdog(nil)
   running = nil
   set_owner(#levels)
-  exit_if_interrupted(err, failure)
+  exit_if_interrupted(interruption, err, failure)
   local own = not ok and verdict.of(err, err_traceback) or nil
   local in_loop = failed and verdict.of(failure, traceback) or verdict.has_code(err, "EUNHANDLED") and own or nil
   if not (in_loop and verdict.is_busteds(in_loop.value)) then in_loop = swallowed or in_loop end
@@ -114,7 +93,7 @@ end
 local function close_level()
   local problem = first_problem(function() core.real_sleep(0) end)
   local in_clean_up = first_problem(harness.clear)
-  restore(table.remove(levels))
+  surroundings.restore(table.remove(levels).before)
   set_owner(#levels)
   return problem or in_clean_up
 end
@@ -144,7 +123,8 @@ local function report(problem, element, parent)
   for key, value in pairs(element.trace or {}) do
     trace[key] = value
   end
-  busted.publish({ status, element.descriptor }, element, parent, tostring(problem.value), verdict.locate(trace, problem))
+  verdict.locate(trace, problem)
+  busted.publish({ status, element.descriptor }, element, parent, tostring(problem.value), trace)
   return status
 end
 
@@ -172,9 +152,20 @@ local function raise(problem)
 end
 
 ---@param fn function
----@param level integer?
-local function call(fn, level)
-  raise(first_problem(fn, level))
+local function call(fn)
+  raise(first_problem(fn))
+end
+
+---A lazy setup runs when inner blocks have already begun, and their end must not undo it.
+---@param fn function
+---@param level integer
+local function call_for_block(fn, level)
+  local before = surroundings.save()
+  local problem = first_problem(fn, level)
+  for inner = level + 1, #levels do
+    surroundings.add_changes(levels[inner].before, before)
+  end
+  raise(problem)
 end
 
 ---What goes wrong in the loop while an `after_each` waits is the test's doing.
@@ -238,7 +229,7 @@ local function add_outermost_hooks()
     finish_test()
   end
   intercept({ "register", "before_each" }, function(_, fn, trace)
-    if fn == start_test and trace then error("tide.busted has to be loaded as a helper: busted --helper=tide.busted", 0) end
+    if fn == start_test and trace then error("load tide.busted with --helper=tide.busted", 0) end
   end)
   intercept({ "suite", "start" }, function(suite)
     for _, hook in ipairs(suite.after_each) do
@@ -284,12 +275,13 @@ wrap_all("it", call)
 wrap_all("before_each", call)
 wrap_all("after_each", call_after_test)
 for _, descriptor in ipairs({ "strict_setup", "strict_teardown", "lazy_setup", "lazy_teardown" }) do
-  wrap_all(descriptor, call, true)
+  wrap_all(descriptor, call_for_block, true)
 end
 intercept({ "failure" }, relocate)
 intercept({ "error" }, relocate)
 harness.observe(function(err, traceback)
-  if verdict.is_busteds(err) then swallowed = swallowed or verdict.of(err, traceback) end
+  if verdict.has_code(err, "EINTR") then interruption = err end
+  if not swallowed and verdict.cannot_be_handled(err) then swallowed = verdict.of(err, traceback) end
 end)
 
 ---@class tide.busted

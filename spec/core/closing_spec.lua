@@ -1,5 +1,7 @@
 local script = require "spec.support.script"
 
+require("tide.busted").timeout(150 * 1000)
+
 -- `start_work` leaves one of everything in flight, with a read that a FIFO will never answer.
 local PRELUDE = [[
   local tide, dns, fs = require "tide", require "tide.dns", require "tide.fs"
@@ -48,7 +50,8 @@ local PLACES = {
   },
 }
 
-for _, under in ipairs { false, "valgrind" } do
+-- A sanitized interpreter makes valgrind's checks in the first round.
+for _, under in ipairs(script.sanitized and { false } or { false, "valgrind" }) do
   local function run(source, expected_code)
     local result = script.run(source, { cwd = script.temp_dir(), under = under or nil, timeout = 60 })
     assert.equal(expected_code or 0, result.code, result.stderr)

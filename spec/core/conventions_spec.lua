@@ -3,9 +3,9 @@ local script = require "spec.support.script"
 local tide = require "tide"
 local fs = require "tide.fs"
 
-describe("the module", function()
-  after_each(loop.tidy)
+require("tide.busted").timeout(150 * 1000)
 
+describe("the module", function()
   it("has the documented names and no others", function()
     local names = {}
     for name in pairs(tide) do
@@ -64,8 +64,6 @@ describe("the module", function()
 end)
 
 describe("a wrong argument", function()
-  after_each(loop.tidy)
-
   -- The arguments that come before the wrong one.
   local calls = {
     ["function"] = {
@@ -134,8 +132,6 @@ describe("a wrong argument", function()
 end)
 
 describe("an error of tide's", function()
-  after_each(loop.tidy)
-
   local failures = {
     EINVAL = { loop.line(), function() tide.sleep("soon") end },
     ETIMEDOUT = { loop.line(), function() tide.timeout(1, loop.idle) end },

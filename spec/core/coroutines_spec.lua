@@ -19,8 +19,6 @@ describe("tide.wrap", function()
     return seen
   end
 
-  after_each(loop.tidy)
-
   for place, call in pairs({ ["in a task"] = tide.run, ["at the top level"] = function(test) test() end }) do
     local function rule(name, test)
       it(name .. ", " .. place, function() call(test) end)
@@ -98,8 +96,6 @@ describe("tide.wrap", function()
 end)
 
 describe("a script's own coroutine, in a task,", function()
-  after_each(loop.tidy)
-
   it("works as ever while it does not wait", function()
     tide.run(function()
       local step = coroutine.wrap(function() return coroutine.yield(1) end)
@@ -134,8 +130,6 @@ describe("a script's own coroutine, in a task,", function()
 end)
 
 describe("a task's coroutine", function()
-  after_each(loop.tidy)
-
   local function sleeping_task()
     local thread
     local task = tide.spawn(function()

@@ -1,5 +1,8 @@
+local clock = require "tide.clock"
 local loop = require "spec.support.loop"
 local tide = require "tide"
+
+setup(function() clock.virtual() end)
 
 describe("an emitter", function()
   local emitter, log, seen
@@ -12,8 +15,6 @@ describe("an emitter", function()
     emitter = tide.emitter()
     log, seen = loop.log()
   end)
-  after_each(loop.tidy)
-
   it("is a userdata whose changing methods return it", function()
     assert.equal("userdata", type(emitter))
     for _, method in ipairs({ "on", "once", "prepend_listener", "prepend_once_listener", "off" }) do

@@ -1,5 +1,8 @@
+local clock = require "tide.clock"
 local loop = require "spec.support.loop"
 local tide = require "tide"
+
+setup(function() clock.virtual() end)
 
 describe("an emitter's", function()
   local emitter, log, seen
@@ -10,7 +13,6 @@ describe("an emitter's", function()
   end)
 
   after_each(function()
-    loop.tidy()
     assert.same({}, emitter:event_names())
   end)
 

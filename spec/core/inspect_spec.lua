@@ -2,6 +2,8 @@ local loop = require "spec.support.loop"
 local script = require "spec.support.script"
 local tide = require "tide"
 
+require("tide.busted").timeout(150 * 1000)
+
 local HOUR = loop.HOUR
 
 -- The entries of `active()` as sorted text, since their order is not promised.
@@ -15,8 +17,6 @@ local function active()
 end
 
 describe("active", function()
-  after_each(loop.tidy)
-
   it("lists timers and immediates with their lines", function()
     local _ <close> = tide.set_immediate(function() end)
     local _ <close> = tide.set_interval(HOUR, function() end)
@@ -25,6 +25,19 @@ describe("active", function()
   end)
 
   it("lists waiting tasks with the line of each wait", function()
+    local result = script.run [[
+      local tide = require "tide"
+      local task = tide.spawn(function()
+        tide.sleep(1e6)
+      end)
+      print(tide.active()[1].where)
+      task:cancel()
+      tide.run()
+    ]]
+    assert.matches("script.lua:3\n$", result.stdout)
+  end)
+
+  it("lists waiting tasks, under busted, with the line that made each", function()
     local promise, line = loop.deferred(), loop.line
     local task = tide.spawn(function()
       tide.scope(function()
@@ -32,7 +45,7 @@ describe("active", function()
         tide.spawn(function() tide.sleep(HOUR) end)
       end)
     end)
-    assert.same({ "await " .. line(-4), "scope " .. line(-5), "sleep " .. line(-3) }, active())
+    assert.same({ "await " .. line(-4), "scope " .. line(-6), "sleep " .. line(-3) }, active())
     task:cancel()
     tide.run()
   end)
@@ -54,8 +67,6 @@ describe("active", function()
 end)
 
 describe("stats", function()
-  after_each(loop.tidy)
-
   local function growth(fn)
     local before = tide.stats()
     tide.run(fn)

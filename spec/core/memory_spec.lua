@@ -1,6 +1,8 @@
 -- Leaks of memory show when these run under `make sanitize`.
 local script = require "spec.support.script"
 
+require("tide.busted").timeout(150 * 1000)
+
 local PRELUDE = [[
   local tide, dns, fs = require "tide", require "tide.dns", require "tide.fs"
   return function() %s end

@@ -236,8 +236,6 @@ program("reports a rejection once both queues are empty", "microtask tick unhand
 end)
 
 describe("the loop", function()
-  after_each(loop.tidy)
-
   for _, case in ipairs(programs) do
     it(case.rule, function()
       local log, seen = loop.log()
@@ -284,8 +282,6 @@ describe("the loop", function()
 end)
 
 describe("a wait at the top level", function()
-  after_each(loop.tidy)
-
   it("goes on at its place among the microtasks", function()
     local log, seen = loop.log()
     microtask(function()
@@ -325,8 +321,6 @@ describe("a wait at the top level", function()
 end)
 
 describe("the microtask steps before a handler runs", function()
-  after_each(loop.tidy)
-
   local function ok() return tide.resolve(1) end
   local function bad() return tide.reject(1) end
   local function same(value) return value end

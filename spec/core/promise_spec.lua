@@ -1,13 +1,14 @@
+local clock = require "tide.clock"
 local loop = require "spec.support.loop"
 local tide = require "tide"
+
+setup(function() clock.virtual() end)
 
 local function reason_of(promise)
   return loop.failure(promise.await, promise)
 end
 
 describe("a promise", function()
-  after_each(loop.tidy)
-
   it("runs its executor at once", function()
     local log, seen = loop.log()
     tide.promise(function() log("executor") end)
@@ -184,8 +185,6 @@ describe("a promise", function()
 end)
 
 describe("the combinators", function()
-  after_each(loop.tidy)
-
   local function after(ms, fn, ...)
     return tide.spawn(function(...)
       tide.sleep(ms)

@@ -127,8 +127,6 @@ local function rules_for(settle, make)
 end
 
 describe("Promises/A+: a promise", function()
-  after_each(loop.tidy)
-
   for settle, state in pairs({ resolve = "fulfilled", reject = "rejected" }) do
     for timing, make in pairs(timings) do
       describe(state .. " " .. timing, function()

@@ -1,10 +1,11 @@
+local clock = require "tide.clock"
 local loop = require "spec.support.loop"
 local tide = require "tide"
 local fs = require "tide.fs"
 
-describe("run", function()
-  after_each(loop.tidy)
+setup(function() clock.virtual() end)
 
+describe("run", function()
   it("returns nothing when it has nothing to do", function()
     assert.equal(0, select("#", tide.run()))
   end)
@@ -96,8 +97,6 @@ describe("run", function()
 end)
 
 describe("a wait at the top level", function()
-  after_each(loop.tidy)
-
   it("runs the loop only until its own result is there", function()
     local log, seen = loop.log()
     tide.set_timeout(1, log, "due")
@@ -123,8 +122,6 @@ describe("a wait at the top level", function()
 end)
 
 describe("a wait that nothing can end", function()
-  after_each(loop.tidy)
-
   local STUCK_LINE = loop.line(2)
   local function stuck()
     loop.deferred():await()

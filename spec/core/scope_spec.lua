@@ -1,5 +1,8 @@
+local clock = require "tide.clock"
 local loop = require "spec.support.loop"
 local tide = require "tide"
+
+setup(function() clock.virtual() end)
 
 local HOUR = loop.HOUR
 
@@ -149,8 +152,6 @@ local function scope_rules(it, scope)
 end
 
 describe("a scope", function()
-  after_each(loop.tidy)
-
   describe("at the top level", function()
     scope_rules(it, tide.scope)
   end)
@@ -163,8 +164,6 @@ describe("a scope", function()
 end)
 
 describe("a timeout", function()
-  after_each(loop.tidy)
-
   describe("is a scope: it", function()
     scope_rules(it, function(...) return tide.timeout(HOUR, ...) end)
   end)
@@ -187,6 +186,7 @@ describe("a timeout", function()
   end)
 
   it("returns if all of it still ended normally", function()
+    clock.real()
     assert.equal("busy", tide.timeout(1, function()
       loop.spin(5)
       return "busy"
@@ -250,8 +250,6 @@ describe("a timeout", function()
 end)
 
 describe("a shield", function()
-  after_each(loop.tidy)
-
   it("calls its function at once, and passes arguments, results and errors", function()
     local log, seen = loop.log()
     tide.next_tick(log, "tick")
@@ -313,8 +311,6 @@ describe("a shield", function()
 end)
 
 describe("try", function()
-  after_each(loop.tidy)
-
   it("returns what pcall does, across waits", function()
     assert.same({ true, nil, 2, n = 3 }, table.pack(tide.try(after, 1, function(...) return ... end, nil, 2)))
     loop.each_raised_value(function(value)

@@ -1,5 +1,8 @@
+local clock = require "tide.clock"
 local loop = require "spec.support.loop"
 local tide = require "tide"
+
+setup(function() clock.virtual() end)
 
 local function fail_later(value)
   tide.sleep(1)
@@ -12,8 +15,6 @@ local function fail_in_clean_up(value)
 end
 
 describe("a task's error fails its scope", function()
-  after_each(loop.tidy)
-
   local passers = {
     finally = function(task) task:finally(function() end) end,
     next = function(task) task:next(print):next(print) end,
@@ -41,8 +42,6 @@ describe("a task's error fails its scope", function()
 end)
 
 describe("under a timeout", function()
-  after_each(loop.tidy)
-
   it("`any` leaves nothing unhandled, even if a member had failed", function()
     loop.raises("ETIMEDOUT", tide.timeout, 1, function()
       return tide.any({ tide.spawn(error, "mirror is down"), tide.spawn(loop.idle), tide.spawn(loop.idle) }):await()
@@ -59,8 +58,6 @@ describe("under a timeout", function()
 end)
 
 describe("a failing loop", function()
-  after_each(loop.tidy)
-
   it("warns of a rejection that the top level was about to get", function()
     local warnings = loop.collect("warning")
     local promise, _, reject = loop.deferred()
@@ -95,8 +92,6 @@ describe("a failing loop", function()
 end)
 
 describe("a task that is spawned", function()
-  after_each(loop.tidy)
-
   it("by a finalizer does not join the scope that the collector interrupted", function()
     local task
     assert.equal("done", tide.scope(function()
@@ -128,8 +123,6 @@ describe("a task that is spawned", function()
 end)
 
 describe("a combinator", function()
-  after_each(loop.tidy)
-
   it("lets go of a long-lived member once it has its result, and keeps the order of the rest", function()
     local log, seen = loop.log()
     local lasting, resolve = loop.deferred()

@@ -1,6 +1,10 @@
+local clock = require "tide.clock"
 local loop = require "spec.support.loop"
 local script = require "spec.support.script"
 local tide = require "tide"
+
+require("tide.busted").timeout(150 * 1000)
+setup(function() clock.virtual() end)
 
 local function assert_cancelled(task)
   loop.raises("ECANCELED", task.await, task)
@@ -15,8 +19,6 @@ local function assert_still_running(task)
 end
 
 describe("a task", function()
-  after_each(loop.tidy)
-
   it("runs at once, with its arguments, up to its first wait", function()
     local log, seen = loop.log()
     local task = tide.spawn(function(...)
@@ -105,8 +107,6 @@ describe("a task", function()
 end)
 
 describe("cancelling a task", function()
-  after_each(loop.tidy)
-
   it("raises at its wait in a later microtask, not inside cancel", function()
     local log, seen = loop.log()
     local task = tide.spawn(function()
@@ -206,8 +206,6 @@ describe("cancelling a task", function()
 end)
 
 describe("a task's children", function()
-  after_each(loop.tidy)
-
   it("are cancelled with it, and theirs too", function()
     local child, grandchild
     local parent = tide.spawn(function()
@@ -270,8 +268,6 @@ describe("a task's children", function()
 end)
 
 describe("background work", function()
-  after_each(loop.tidy)
-
   local starters = {
     ["a timer"] = function(fn) tide.set_timeout(1, fn) end,
     ["an immediate"] = tide.set_immediate,
@@ -315,14 +311,19 @@ describe("background work", function()
   end
 end)
 
-describe("a line of 1,000,000", function()
+-- Under the sanitizers a shorter line will do: their frames are large, and Lua stops at 200 nested C calls.
+local LENGTH = script.sanitized and 30000 or 1000000
+
+describe("a line of " .. LENGTH, function()
+  require("tide.busted").timeout(600 * 1000)
+
   local function assert_prints(expected, source)
-    local result = script.run('local tide = require "tide"; local LENGTH = 1000000\n' .. source, { timeout = 600 })
+    local result = script.run(('local tide, LENGTH = require "tide", %d\n'):format(LENGTH) .. source, { timeout = 600 })
     assert.same({ expected, "", 0 }, { result.stdout, result.stderr, result.code })
   end
 
   it("promise handlers settles, with a value or a reason", function()
-    assert_prints("1000000\tfalse\treason\n", [[
+    assert_prints(LENGTH .. "\tfalse\treason\n", [[
       local function increment(n) return n + 1 end
       local function chain(promise)
         for _ = 1, LENGTH do promise = promise:next(increment) end
@@ -342,7 +343,7 @@ describe("a line of 1,000,000", function()
   end)
 
   it("tasks that each wait and then spawn the next ends within its scope", function()
-    assert_prints("1000000\n", [[
+    assert_prints(LENGTH .. "\n", [[
       local count, settled = 0, tide.resolve()
       local function link()
         settled:await()
@@ -355,7 +356,7 @@ describe("a line of 1,000,000", function()
   end)
 
   it("tasks that each return the next is cancelled from its head", function()
-    assert_prints("ECANCELED\t1000000\n", [[
+    assert_prints("ECANCELED\t" .. LENGTH .. "\n", [[
       local count, settled, head = 0, tide.resolve(), nil
       local function link()
         settled:await()

@@ -1,7 +1,10 @@
 -- Runs random trees of tasks, scopes, timeouts and shields beside a model of them, and checks the rules that have to
 -- hold in whatever order they run.
+local clock = require "tide.clock"
 local loop = require "spec.support.loop"
 local tide = require "tide"
+
+setup(function() clock.virtual() end)
 
 local SEEDS, STEPS, MAX_DEPTH = 300, 60, 6
 local KINDS = {
@@ -187,8 +190,6 @@ local function broken_rules(seed, counts)
 end
 
 describe("in a random tree of tasks", function()
-  after_each(loop.tidy)
-
   it("each task ends inside its scope, cancellation reaches what it should, and each error arrives once", function()
     local counts = { cancelled = 0, failed = 0 }
     for seed = 1, SEEDS do

@@ -26,8 +26,6 @@ describe("the clocks", function()
 end)
 
 describe("a scheduled callback", function()
-  after_each(loop.tidy)
-
   local schedulers = {
     set_timeout = function(...) tide.set_timeout(1, ...) end,
     set_immediate = tide.set_immediate,
@@ -73,8 +71,6 @@ describe("a scheduled callback", function()
 end)
 
 describe("timers and immediates", function()
-  after_each(loop.tidy)
-
   local makers = {
     timeout = function(...) return tide.set_timeout(1, ...) end,
     interval = function(...) return tide.set_interval(1, ...) end,
@@ -183,8 +179,6 @@ describe("timers and immediates", function()
 end)
 
 describe("a timer", function()
-  after_each(loop.tidy)
-
   local function time_to_fire(ms)
     local start, elapsed = tide.now(), nil
     tide.set_timeout(ms, function() elapsed = tide.now() - start end)
@@ -333,8 +327,6 @@ describe("a timer", function()
 end)
 
 describe("an interval", function()
-  after_each(loop.tidy)
-
   -- Calls `fn(round, ...)` this many times.
   local function repeating(times, ms, fn, ...)
     local round, interval = 0, nil
@@ -419,8 +411,6 @@ describe("an interval", function()
 end)
 
 describe("sleeping", function()
-  after_each(loop.tidy)
-
   it("is never early in 500 sleeps of 2 ms", function()
     tide.run(function()
       for _ = 1, 500 do

@@ -1,7 +1,11 @@
+local clock = require "tide.clock"
 local loop = require "spec.support.loop"
 local script = require "spec.support.script"
 local tide = require "tide"
 local fs = require "tide.fs"
+
+require("tide.busted").timeout(150 * 1000)
+setup(function() clock.virtual() end)
 
 local function run_script(source)
   return script.run('local tide = require "tide"\n' .. source)
@@ -38,8 +42,6 @@ local sources = {
 }
 
 describe("an unhandled error", function()
-  after_each(loop.tidy)
-
   for name, start in pairs(sources) do
     it("of " .. name .. " goes to the error listeners, once and alone, and the loop goes on", function()
       loop.each_raised_value(function(value)
@@ -185,8 +187,6 @@ describe("an unhandled error", function()
 end)
 
 describe("a loop that is failing", function()
-  after_each(loop.tidy)
-
   local function fail_with_clean_up(fn, ...)
     tide.spawn(function(...)
       local _ <close> = loop.guard(fn, ...)

@@ -275,8 +275,6 @@ end
 
 for _, kind in ipairs(all_kinds()) do
   describe(kind.name, function()
-    after_each(loop.tidy)
-
     local sample = use(kind, function(case) return case end)
     for _, each in ipairs(rules) do
       if each.applies(sample) then
@@ -287,8 +285,6 @@ for _, kind in ipairs(all_kinds()) do
 end
 
 describe("closing, unlike other waits,", function()
-  after_each(loop.tidy)
-
   it("works in a cancelled task", function()
     local path = script.temp_dir() .. "/file"
     local file = fs.open(path, "w")

@@ -3,10 +3,10 @@ local loop = require "spec.support.loop"
 local script = require "spec.support.script"
 local tide, fs = require "tide", require "tide.fs"
 
+require("tide.busted").timeout(150 * 1000)
+
 local dir
 before_each(function() dir = script.temp_dir() end)
-after_each(loop.tidy)
-
 describe("a FIFO", function()
   local fifo
   before_each(function() fifo = disk.fifo(dir .. "/fifo") end)

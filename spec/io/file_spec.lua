@@ -3,12 +3,12 @@ local loop = require "spec.support.loop"
 local script = require "spec.support.script"
 local tide, fs = require "tide", require "tide.fs"
 
+require("tide.busted").timeout(150 * 1000)
+
 local dir
 before_each(function() dir = script.temp_dir() end)
 -- Files that earlier specs dropped would upset the counts of descriptors.
 before_each(function() collectgarbage() end)
-after_each(loop.tidy)
-
 local function opened(content, mode)
   return fs.open(disk.put(dir .. "/file", content), mode)
 end

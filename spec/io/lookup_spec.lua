@@ -3,7 +3,7 @@ local loop = require "spec.support.loop"
 local script = require "spec.support.script"
 local dns = require "tide.dns"
 
-after_each(loop.tidy)
+require("tide.busted").timeout(150 * 1000)
 
 -- Returns the output of a script, and the sorted names that `getaddrinfo` was asked for.
 local function with_resolver(source)

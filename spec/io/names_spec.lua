@@ -4,10 +4,10 @@ local loop = require "spec.support.loop"
 local script = require "spec.support.script"
 local tide, fs = require "tide", require "tide.fs"
 
+require("tide.busted").timeout(150 * 1000)
+
 local dir
 before_each(function() dir = script.temp_dir() end)
-after_each(loop.tidy)
-
 describe("fs.stat", function()
   it("gives a plain table of what the system knows", function()
     local path = disk.put(dir .. "/file", "12345")

@@ -4,10 +4,10 @@ local loop = require "spec.support.loop"
 local script = require "spec.support.script"
 local tide, fs = require "tide", require "tide.fs"
 
+require("tide.busted").timeout(150 * 1000)
+
 local dir
 before_each(function() dir = script.temp_dir() end)
-after_each(loop.tidy)
-
 describe("fs.read_file", function()
   for _, size in ipairs { 0, 1, 2048, 65535, 65536, 65537, 9 * 1024 * 1024 + 1 } do
     it("gives every byte of a file of " .. size, function()

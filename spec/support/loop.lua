@@ -111,16 +111,4 @@ function loop.each_raised_value(fn)
   end
 end
 
--- For `after_each`: fails a test that left work or an error behind, and gives the next one a clean loop.
-function loop.tidy()
-  local left = tide.active()
-  local ok, err = pcall(tide.run, function()
-    assert.same({}, left)
-  end)
-  tide.events:remove_all_listeners()
-  if not ok then
-    error(err, 0)
-  end
-end
-
 return loop

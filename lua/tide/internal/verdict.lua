@@ -21,10 +21,19 @@ function verdict.has_code(value, code)
   return type(metatable) == "table" and metatable.__name == "tide.error" and value.code == code
 end
 
+---Whether this error fails the test even if the spec catches it: a failed assertion, or the end of the test's time.
+---@param value any
+---@return boolean
+function verdict.cannot_be_handled(value)
+  if verdict.has_code(value, "EUNHANDLED") then return verdict.cannot_be_handled(value.cause) end
+  return verdict.is_busteds(value) or verdict.has_code(value, "ETIMEDOUT") and value.overdue == true
+end
+
 ---@param traceback string?
 ---@return string?
 local function without_busted(traceback)
-  return traceback and (traceback:gsub("\n\t[^\n]*[/\\]luassert[/\\][^\n]*", ""):gsub("\n\t[^\n]*[/\\]busted[/\\:][^\n]*", ""))
+  if not traceback then return nil end
+  return (traceback:gsub("\n\t[^\n]*[/\\]luassert[/\\][^\n]*", ""):gsub("\n\t[^\n]*[/\\]busted[/\\:][^\n]*", ""))
 end
 
 ---@param value any
@@ -66,12 +75,10 @@ end
 ---Points one of busted's traces at the problem, rather than at the place where it was raised again.
 ---@param trace table
 ---@param problem tide.Problem
----@return table trace
 function verdict.locate(trace, problem)
   local file, line = tostring(problem.value):match("^([^\n]-):(%d+): ")
   if file then trace.short_src, trace.source, trace.currentline = file, "@" .. file, tonumber(line) end
   trace.traceback = "\n" .. (problem.traceback or "")
-  return trace
 end
 
 return verdict

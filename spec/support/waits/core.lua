@@ -1,5 +1,6 @@
 -- The kinds of wait in `tide` itself. spec/core/waiting_spec.lua describes the format.
 local assert = require "luassert"
+local clock = require "tide.clock"
 local loop = require "spec.support.loop"
 local tide = require "tide"
 
@@ -52,6 +53,10 @@ return {
   end,
   sleep_until = function()
     return { call = function() return tide.sleep_until(tide.time() + 2) end, check = check_nothing }
+  end,
+  ["clock.advance"] = function()
+    clock.virtual()
+    return { call = function() return clock.advance(2) end, check = check_nothing, close = clock.real }
   end,
   await = awaiting(),
   scope = awaiting(tide.scope),
