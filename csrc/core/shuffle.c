@@ -90,6 +90,7 @@ static void release_some(lua_State *L, Loop *loop) {
   Shuffle *shuffle = loop->shuffle;
   size_t count = 0;
   for (Link *link = shuffle->held.next; link != &shuffle->held; link = link->next) count++;
+  if (count == 0 || !stop_waiting(loop)) return;
   Op **ops = loop_allocate(L, count * sizeof(Op *));
   Link *link = shuffle->held.next;
   for (size_t i = 0; i < count; i++, link = link->next) ops[i] = op_of_job(job_of(link));
@@ -105,5 +106,5 @@ static void release_some(lua_State *L, Loop *loop) {
 
 void shuffle_results(lua_State *L, Loop *loop) {
   hold_results(loop);
-  if (!list_is_empty(&loop->shuffle->held) && stop_waiting(loop)) release_some(L, loop);
+  release_some(L, loop);
 }
