@@ -25,7 +25,8 @@ typedef struct CodecKind {
 
 struct Codec {
   const CodecKind *kind;
-  bool is_ready; /* the handshake is over */
+  bool is_ready;          /* the handshake is over */
+  bool has_partial_input; /* so an end of the input now would have cut something off */
 };
 
 /* Carries a new codec to a socket, which takes it and leaves NULL. One that is left is freed when

@@ -135,8 +135,10 @@ static bool step_handshake(StreamOp *base) {
   Socket *socket = socket_of(base);
   if (op->codec) {
     if (base->stream->sends > 0) return false;
+    /* A read under way has its eye on plain bytes, which the codec is about to take. */
+    if (!list_is_empty(&base->stream->reads)) base->status = UV_EBUSY;
     if (socket->codec) base->status = UV_EALREADY;
-    if (socket->codec || stream_op_take_write_error(base)) return true;
+    if (base->status < 0 || stream_op_take_write_error(base)) return true;
     socket_start_codec(socket, op->codec);
     op->codec = NULL;
   }
@@ -145,9 +147,13 @@ static bool step_handshake(StreamOp *base) {
   return base->status < 0;
 }
 
+/* Writes that wait behind a handshake which never began must not go out in the clear. */
 static void discard_handshake(Op *base) {
   HandshakeOp *op = (HandshakeOp *)base;
+  Socket *socket = socket_of(&op->base);
   if (op->codec) op->codec->kind->free(op->codec);
+  if (op->codec && !socket->codec && !list_is_empty(&op->base.in_line))
+    stream_close_resource(NULL, &socket->stream.resource);
   stream_op_discard(base);
 }
 
