@@ -60,7 +60,10 @@ end
 
 ---A port that was free just now.
 function dnsmasq.free_port()
-  local result = script.run([[local udp <close> = require("tide.net").udp { port = 0 } print((select(2, udp:address())))]])
+  local result = script.run([[
+    local udp <close> = require("tide.net").udp { port = 0 }
+    print(select(2, udp:address()))
+  ]])
   return assert(tonumber(result.stdout), result.stderr)
 end
 
