@@ -173,16 +173,20 @@ static int method_close(lua_State *L) {
   return 0;
 }
 
-static int method_hold(lua_State *L) {
+static Acceptor *check_open(lua_State *L) {
   Acceptor *acceptor = acceptor_of(L);
-  if (acceptor) resource_hold(acceptor->loop, &acceptor->resource, lua_toboolean(L, 2));
+  if (!acceptor) error_raise(L, "EBADF", "attempt to use a closed server");
+  return acceptor;
+}
+
+static int method_hold(lua_State *L) {
+  Acceptor *acceptor = check_open(L);
+  resource_hold(acceptor->loop, &acceptor->resource, lua_toboolean(L, 2));
   return 0;
 }
 
 static int method_address(lua_State *L) {
-  const Acceptor *acceptor = acceptor_of(L);
-  if (!acceptor) error_raise(L, "EBADF", "attempt to address a closed server");
-  Address address = acceptor->address;
+  Address address = check_open(L)->address;
   return address_push(L, &address);
 }
 

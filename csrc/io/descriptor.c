@@ -28,10 +28,15 @@ void descriptor_watch(Descriptor *descriptor, int events) {
   uv_poll_start(&descriptor->poll, events, on_poll);
 }
 
-void descriptor_close(Descriptor *descriptor, uv_close_cb closed) {
+int descriptor_detach(Descriptor *descriptor, uv_close_cb closed) {
+  int fd = descriptor->fd;
   uv_close((uv_handle_t *)&descriptor->poll, closed);
-  close(descriptor->fd);
   descriptor->fd = -1;
+  return fd;
+}
+
+void descriptor_close(Descriptor *descriptor, uv_close_cb closed) {
+  close(descriptor_detach(descriptor, closed));
 }
 
 bool descriptor_may_go_on(Descriptor *descriptor, const Loop *loop) {

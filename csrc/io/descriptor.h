@@ -24,6 +24,8 @@ int descriptor_open(Loop *loop, Descriptor *descriptor, int fd, DescriptorReady 
 void descriptor_watch(Descriptor *descriptor, int events);
 /* The descriptor is free at once; the memory has to last until `closed` is called. */
 void descriptor_close(Descriptor *descriptor, uv_close_cb closed);
+/* The same, but the caller gets the descriptor, still open. */
+int descriptor_detach(Descriptor *descriptor, uv_close_cb closed);
 /* Counts a call that needed no waiting. False once it is time to let the loop have a turn. */
 bool descriptor_may_go_on(Descriptor *descriptor, const Loop *loop);
 

@@ -6,7 +6,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "io/linger.h"
+
 enum { READ_SIZE = 64 * 1024, DEFAULT_MAX_LINE = 1 << 20, DEFAULT_MAX_WHOLE = 256 << 20 };
+enum { LARGEST_IDLE_BUFFER = 16 * 1024 };
+
+/* An idle connection does not hold on to what its largest message needed. */
+static void trim(Buffer *buffer) {
+  if (buffer_length(buffer) == 0 && buffer->capacity > LARGEST_IDLE_BUFFER) buffer_free(buffer);
+}
 
 static bool is_shaking_hands(const Socket *socket) {
   return socket->codec && !socket->codec->is_ready && socket->read_status == 0;
@@ -27,7 +35,7 @@ static void update_watch(Socket *socket, bool keeps_reading) {
 /* ---- Writing ---- */
 
 /* A pipe has no MSG_NOSIGNAL, and ignoring SIGPIPE for good would keep `script | head` running. */
-static ssize_t write_to_pipe(int fd, const char *bytes, size_t length) {
+ssize_t write_to_pipe(int fd, const char *bytes, size_t length) {
   sigset_t broken_pipe, before;
   sigemptyset(&broken_pipe);
   sigaddset(&broken_pipe, SIGPIPE);
@@ -84,6 +92,8 @@ void socket_flush(Socket *socket) {
     }
   }
   socket->is_flushing = false;
+  trim(&socket->wire);
+  trim(&socket->stream.output);
   update_watch(socket, true);
 }
 
@@ -98,7 +108,10 @@ static void send_output(Stream *stream) {
 
 /* Nothing can be sent after a failed codec's last words, nor without a handshake. */
 static void end_input(Socket *socket, int status) {
-  socket->read_status = status == UV_EOF && is_shaking_hands(socket) ? UV_ECONNRESET : status;
+  /* The kernel reports a reset once. If a write got it, the input would seem to have ended well. */
+  if (status == UV_EOF && socket->write_status == UV_ECONNRESET) status = UV_ECONNRESET;
+  bool is_cut_off = is_shaking_hands(socket) || (socket->codec && socket->codec->has_partial_input);
+  socket->read_status = status == UV_EOF && is_cut_off ? UV_ECONNRESET : status;
   if (!socket->codec || socket->read_status == UV_EOF) return;
   write_wire(socket);
   if (socket->write_status == 0) socket->write_status = socket->read_status;
@@ -130,6 +143,7 @@ static void receive(Socket *socket) {
 
 static void fill(Stream *stream) {
   Socket *socket = (Socket *)stream;
+  trim(&stream->input);
   if (socket->read_status < 0)
     stream_filled(stream, socket->read_status);
   else
@@ -182,6 +196,17 @@ static void on_closed(uv_handle_t *handle) {
   stream_release(&CONTAINER_OF(handle, Socket, descriptor.poll)->stream);
 }
 
+/* One that is being cut off, with output dropped or by the loop, has nothing to linger for. */
+static void close_descriptor(Socket *socket) {
+  Stream *stream = &socket->stream;
+  int family = socket->peer.any.sa_family, fd = descriptor_detach(&socket->descriptor, on_closed);
+  bool is_orderly = stream->sends == 0 && stream->resource.is_open && socket->read_status == 0;
+  if (is_orderly && family != AF_UNSPEC && !socket->is_connecting)
+    linger_and_close(stream->loop, fd, stream->resource.origin);
+  else
+    close(fd);
+}
+
 static void close_socket(Stream *stream) {
   Socket *socket = (Socket *)stream;
   Codec *codec = socket->codec;
@@ -192,7 +217,7 @@ static void close_socket(Stream *stream) {
   buffer_free(&socket->wire);
   buffer_clear(&stream->output);
   socket->has_taken_output = false;
-  descriptor_close(&socket->descriptor, on_closed);
+  close_descriptor(socket);
   if (stream->is_filling) stream_filled(stream, UV_ECANCELED);
   while (stream->sends > 0) stream_sent(stream, UV_ECANCELED);
   stream_closed(stream, 0);

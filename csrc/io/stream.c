@@ -255,7 +255,9 @@ void stream_begin_closing(Stream *stream) {
 
 static void stop_waiting_if_cancelled(Stream *stream) {
   const Task *task = stream->loop->current;
-  if (stream->is_duplex && task && task_is_cancelled(task)) close_transport(stream);
+  bool is_cancelled = task && task_is_cancelled(task);
+  bool is_given_up = stream->is_given_up && list_is_empty(&stream->calls);
+  if (stream->is_duplex && (is_cancelled || is_given_up)) close_transport(stream);
 }
 
 void stream_close_resource(lua_State *L, Resource *resource) {
@@ -312,6 +314,15 @@ static int close_stream(lua_State *L) {
   return op_wait(L, &op->op);
 }
 
+/* An error that is on its way out, a timeout say, is not held up by a peer that has stopped
+ * reading, nor replaced by the news that the peer has gone. */
+static int close_variable(lua_State *L) {
+  Stream *stream = ((StreamObject *)object_check(L, 1, &stream_type))->stream;
+  if (stream && stream->is_duplex && !lua_isnoneornil(L, 2))
+    stream->is_given_up = stream->has_told_error = true;
+  return close_stream(L);
+}
+
 static int collect_stream(lua_State *L) {
   StreamObject *object = lua_touserdata(L, 1);
   Stream *stream = object->stream;
@@ -334,7 +345,7 @@ void stream_open(Loop *loop, Stream *stream, StreamObject *object, Origin origin
 
 static const luaL_Reg methods[] = {{"read", stream_read},    {"read_some", stream_read_some},
                                    {"lines", stream_lines},  {"write", stream_write},
-                                   {"close", close_stream},  {"__close", close_stream},
+                                   {"close", close_stream},  {"__close", close_variable},
                                    {"__gc", collect_stream}, {NULL, NULL}};
 
 const ObjectType stream_type = {"tide.stream", NULL, methods};

@@ -55,6 +55,7 @@ struct Stream {
   bool is_filling, is_advancing, must_advance;
   bool closes_at_end; /* of its input */
   bool has_told_error;
+  bool is_given_up; /* the script has stopped waiting for the peer, so closing does not either */
   StreamState state;
   int sends;       /* asked for and not yet answered */
   int write_error; /* the first; every later write has it too */

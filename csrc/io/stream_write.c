@@ -72,6 +72,7 @@ static Abort abort_write(Op *base) {
   WriteOp *op = (WriteOp *)base;
   stream_op_abort(base);
   if (op->has_begun && op->left > 0) hand_over(op, op->left);
+  op->base.stream->is_given_up = true;
   return ABORT_STOPPED;
 }
 
@@ -133,6 +134,7 @@ int stream_write(lua_State *L) {
   Task *task = wait_caller(L, loop);
   if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
   Stream *stream = stream_of(L, object, "write");
+  stream->is_given_up = false;
   if (!takes_at_once(stream, total)) return wait_for_room(L, object);
   gather_pieces(L, stream, last, total);
   lua_settop(L, 1);

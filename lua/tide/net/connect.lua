@@ -83,6 +83,17 @@ local function open(given, codec)
   return socket
 end
 
+---The error of a deadline knows nothing of what it cut short.
+---@param given tide.ConnectOptions
+---@param ms number
+---@return tide.Error
+local function timed_out(given, ms)
+  local host = not given.path and (given.host or "localhost") or nil
+  local place = given.path or (host and host:find(":") and "[%s]:%d" or "%s:%d"):format(host, given.port)
+  local fields = { syscall = "connect", host = host, port = given.port, path = given.path }
+  return core.error("ETIMEDOUT", ("timed out after %s ms, connect '%s'"):format(ms, place), fields)
+end
+
 ---@class tide.ConnectOptions
 ---@field host string?
 ---@field port integer?
@@ -102,8 +113,11 @@ local function connect(given)
   if not given.path and not given.port then check.fail("connect", 1, "'port' or 'path' expected") end
   local codec = given.tls and tls.client_codec("connect", given.tls, given.host or "localhost") or nil
   local within = given.timeout and tide.timeout or core.real_timeout
-  local socket = within(given.timeout or DEFAULT_TIMEOUT_MS, open, given, codec)
-  return socket
+  local ms = given.timeout or DEFAULT_TIMEOUT_MS
+  local ok, result = pcall(within, ms, open, given, codec)
+  if ok then return result end
+  local is_deadline = type(result) == "table" and result.code == "ETIMEDOUT" and not result.syscall
+  error(is_deadline and timed_out(given, ms) or result, 0)
 end
 
 return connect

@@ -17,7 +17,9 @@ end)
 function options.of_streams(extra)
   extra.host, extra.port, extra.path = options.text, options.port, options.text
   extra.max_line, extra.max_read = check.count(0), check.count(0)
-  extra.tls = check.rule("boolean or table", function(value) return type(value) == "boolean" or type(value) == "table" end)
+  extra.tls = check.rule("boolean or table", function(value)
+    return type(value) == "boolean" or type(value) == "table"
+  end)
   return extra
 end
 

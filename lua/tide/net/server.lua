@@ -28,7 +28,9 @@ server.methods = Server
 ---@return string host or the path
 ---@return integer? port
 function Server:address()
-  return self.acceptor:address()
+  local host, port = self.acceptor:address()
+  if port then return host, port end
+  return host
 end
 
 ---Stops accepting. Open connections go on.
@@ -61,15 +63,6 @@ function server.report(emitter, err)
   end
 end
 
----@param emitter tide.Server
----@param ok boolean
----@param err any
----@return boolean ok
-local function report_unless(emitter, ok, err)
-  if not ok then server.report(emitter, err) end
-  return ok
-end
-
 ---Starts accepting on behalf of `emitter`. `serve` gets each connection, which is closed when it returns.
 ---@param name string the function's
 ---@param emitter tide.Server
@@ -77,10 +70,12 @@ end
 ---@param serve fun(socket: tide.Socket)
 function server.start(name, emitter, given, serve)
   options.check_place(name, given)
+  if given.path and given.reuse_port then check.fail(name, 1, "'path' cannot go with 'reuse_port'") end
   local context = given.tls and tls.server_context(name, given.tls)
   local max_line, max_read = given.max_line, given.max_read
 
   local function run(socket)
+    local _ <close> = socket
     core.net.set_limits(socket, max_line, max_read)
     if context then core.real_timeout(HANDSHAKE_TIMEOUT_MS, tls.shake_hands, socket, context:codec()) end
     serve(socket)
@@ -88,14 +83,13 @@ function server.start(name, emitter, given, serve)
 
   local function on_connection(socket, err)
     if not socket then return server.report(emitter, err) end
-    local _ <close> = socket
-    local ran = report_unless(emitter, pcall(run, socket))
-    local closed, close_error = pcall(socket.close, socket)
-    report_unless(emitter, closed or not ran, close_error)
+    local ok, failure = pcall(run, socket)
+    if not ok then server.report(emitter, failure) end
   end
 
   local address = given.path or options.address_of(given.host or "127.0.0.1")
-  emitter.acceptor = core.net.listen(address, not given.path and (given.port or 0) or nil, given.reuse_port, on_connection)
+  local port = not given.path and (given.port or 0) or nil
+  emitter.acceptor = core.net.listen(address, port, given.reuse_port, on_connection)
 end
 
 ---Serves each connection in a scope of its own.

@@ -2,6 +2,7 @@
  *
  *   slow      waits until a file called "go" is in the working folder, then gives 127.0.0.2
  *   both      ::1, then 127.0.0.1
+ *   three     127.0.0.3, 127.0.0.2, then 127.0.0.1
  *   again     EAI_AGAIN
  *   system    EAI_SYSTEM, with EMFILE
  *   localhost 127.0.0.1
@@ -31,6 +32,12 @@ static int answer_with_both(const struct addrinfo *hints, struct addrinfo **foun
   return answer("127.0.0.1", hints, &(*found)->ai_next);
 }
 
+static int answer_with_three(const struct addrinfo *hints, struct addrinfo **found) {
+  int error = answer("127.0.0.3", hints, found);
+  if (!error) error = answer("127.0.0.2", hints, &(*found)->ai_next);
+  return error ? error : answer("127.0.0.1", hints, &(*found)->ai_next->ai_next);
+}
+
 static bool begins(const char *name, const char *start) {
   return strncmp(name, start, strlen(start)) == 0;
 }
@@ -44,6 +51,7 @@ int getaddrinfo(const char *name, const char *service, const struct addrinfo *re
     return answer("127.0.0.2", req, pai);
   }
   if (begins(name, "both")) return answer_with_both(req, pai);
+  if (begins(name, "three")) return answer_with_three(req, pai);
   if (begins(name, "localhost")) return answer("127.0.0.1", req, pai);
   errno = EMFILE;
   return begins(name, "again") ? EAI_AGAIN : begins(name, "system") ? EAI_SYSTEM : EAI_NONAME;
