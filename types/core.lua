@@ -159,6 +159,8 @@ function Emitter:get_max_listeners() end
 ---@class tide.core
 ---@field fs tide.core.fs
 ---@field dns tide.core.dns
+---@field net tide.core.net
+---@field process tide.core.process
 ---@field workers tide.core.workers
 ---@field clock tide.core.clock
 ---@field harness tide.core.harness
