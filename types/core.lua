@@ -321,6 +321,18 @@ function core.error(code, text, fields) end
 ---@param warning tide.Error
 function core.warn(warning) end
 
+---Shows a test an error that the running task has caught.
+---@param err any
+---@return string? traceback
+function core.note_caught(err) end
+
+---An EUNHANDLED error whose `cause` is `value`.
+---@param preamble string
+---@param value any
+---@param traceback string?
+---@return tide.Error
+function core.wrap_error(preamble, value, traceback) end
+
 ---Begins a waiting call: raises ENOWAIT, or the caller's cancellation, before the call starts anything.
 function core.begin_wait() end
 

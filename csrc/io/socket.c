@@ -49,18 +49,21 @@ ssize_t write_to_pipe(int fd, const char *bytes, size_t length) {
   return count;
 }
 
+/* Returns how many bytes the kernel took. */
+static size_t write_some(Socket *socket, const char *bytes, size_t length) {
+  int fd = socket->descriptor.fd;
+  ssize_t count =
+      socket->is_pipe ? write_to_pipe(fd, bytes, length) : send(fd, bytes, length, MSG_NOSIGNAL);
+  if (count < 0 && errno != EAGAIN && errno != EINTR) socket->write_status = -errno;
+  return count < 0 ? 0 : (size_t)count;
+}
+
 /* Returns false if the kernel has no room. After an error, all is dropped. */
 static bool write_wire(Socket *socket) {
   Buffer *wire = &socket->wire;
-  int fd = socket->descriptor.fd;
-  while (buffer_length(wire) > 0 && socket->write_status == 0) {
-    ssize_t count = socket->is_pipe
-                        ? write_to_pipe(fd, buffer_bytes(wire), buffer_length(wire))
-                        : send(fd, buffer_bytes(wire), buffer_length(wire), MSG_NOSIGNAL);
-    if (count < 0 && errno == EAGAIN) return false;
-    if (count < 0 && errno != EINTR) socket->write_status = -errno;
-    if (count > 0) buffer_consume(wire, (size_t)count);
-  }
+  if (buffer_length(wire) > 0 && socket->write_status == 0)
+    buffer_consume(wire, write_some(socket, buffer_bytes(wire), buffer_length(wire)));
+  if (buffer_length(wire) > 0 && socket->write_status == 0) return false;
   buffer_clear(wire);
   return true;
 }
@@ -104,6 +107,13 @@ static void send_output(Stream *stream) {
   socket_flush(socket);
 }
 
+static size_t send_directly(Stream *stream, const char *bytes, size_t length) {
+  Socket *socket = (Socket *)stream;
+  bool may_send = !socket->codec && socket->write_status == 0 &&
+                  descriptor_may_go_on(&socket->descriptor, stream->loop);
+  return may_send ? write_some(socket, bytes, length) : 0;
+}
+
 /* ---- Reading ---- */
 
 /* Nothing can be sent after a failed codec's last words, nor without a handshake. */
@@ -126,13 +136,18 @@ static void take_input(Socket *socket, const char *bytes, size_t length) {
   if (status < 0) end_input(socket, status);
 }
 
-/* It reads onto the stack, so that an idle connection holds no more than it has been sent. */
+/* It reads onto the stack, so that an idle connection holds no more than it has been sent. Only in
+ * a run of large reads is the copy worth saving. */
 static void receive(Socket *socket) {
   Stream *stream = &socket->stream;
   char bytes[READ_SIZE];
   size_t length_before = buffer_length(&stream->input);
-  ssize_t count = read(socket->descriptor.fd, bytes, sizeof bytes);
-  if (count > 0)
+  char *room = socket->is_in_bulk ? buffer_reserve(&stream->input, READ_SIZE) : NULL;
+  ssize_t count = read(socket->descriptor.fd, room ? room : bytes, READ_SIZE);
+  socket->is_in_bulk = count > LARGEST_IDLE_BUFFER && !socket->codec;
+  if (count > 0 && room)
+    stream->input.end += (size_t)count;
+  else if (count > 0)
     take_input(socket, bytes, (size_t)count);
   else if (count == 0 || (errno != EAGAIN && errno != EINTR))
     end_input(socket, count == 0 ? UV_EOF : -errno);
@@ -158,6 +173,7 @@ void socket_start_codec(Socket *socket, Codec *codec) {
   Buffer early = {0};
   buffer_swap(&early, &socket->stream.input);
   socket->codec = codec;
+  socket->is_in_bulk = false;
   if (socket->read_status < 0) {
     socket->read_status = socket->write_status = UV_ECONNRESET;
   } else {
@@ -267,6 +283,7 @@ static int open_transport(Loop *loop, StreamObject *object, int fd, Origin origi
   }
   Stream *stream = &socket->stream;
   stream->transport = transport;
+  stream->send_directly = send_directly;
   stream->max_line = DEFAULT_MAX_LINE;
   stream->max_whole = DEFAULT_MAX_WHOLE;
   stream->is_duplex = stream->is_writable = stream->writes_behind = true;

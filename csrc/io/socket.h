@@ -18,6 +18,7 @@ typedef struct Socket {
   bool is_pipe, is_connecting, is_shut_down;
   bool has_taken_output; /* so `stream_sent` is due once `wire` is empty */
   bool is_flushing;
+  bool is_in_bulk; /* the last read was a large one */
 } Socket;
 
 /* Each is a stream. A socket also has `shutdown`, `address` and `peer`. */
@@ -30,6 +31,8 @@ StreamObject *socket_new_object(lua_State *L, const ObjectType *type);
 int socket_open(Loop *loop, StreamObject *object, int fd, Origin origin);
 /* The same for one end of a pipe. */
 int socket_open_pipe(Loop *loop, StreamObject *object, int fd, bool is_writable, Origin origin);
+/* `write` that gives EPIPE rather than raise SIGPIPE. */
+ssize_t write_to_pipe(int fd, const char *bytes, size_t length);
 /* Sends what can be sent, and watches for what is needed next. */
 void socket_flush(Socket *socket);
 /* Puts a codec between the wire and the stream. Input that is still unread goes to the codec. */

@@ -47,7 +47,10 @@ struct Stream {
   const Transport *transport;
   const char *path;           /* for errors to name; may be NULL */
   size_t max_line, max_whole; /* the most that a line and any other read may have */
-  bool is_duplex;             /* it has a peer, and reads and writes do not wait for each other */
+  /* May be NULL. While no send is due, it can take bytes that have not been copied to `output`.
+   * Returns how many it has sent, and leaves an error for the next send to meet. */
+  size_t (*send_directly)(Stream *stream, const char *bytes, size_t length);
+  bool is_duplex; /* it has a peer, and reads and writes do not wait for each other */
   bool is_writable;
   bool writes_behind; /* a write returns once it is in `output`, rather than once it is sent */
   bool is_busy;       /* with a call of the transport's own, which reads and writes wait for */

@@ -7,7 +7,7 @@
 #include "core/wait.h"
 #include "io/stream.h"
 
-enum { HIGH_WATER = 256 * 1024 };
+enum { HIGH_WATER = 256 * 1024, WORTH_NOT_COPYING = 16 * 1024 };
 
 static size_t room_in(const Stream *stream) {
   size_t length = buffer_length(&stream->output);
@@ -40,6 +40,12 @@ static void fail_for_memory(WriteOp *op) {
   stream->failed_syscall = op->base.syscall;
 }
 
+static void advance_write(WriteOp *op, size_t count) {
+  op->has_begun |= count > 0;
+  op->bytes += count;
+  op->left -= count;
+}
+
 static void hand_over(WriteOp *op, size_t count) {
   Stream *stream = op->base.stream;
   size_t length_before = buffer_length(&stream->output);
@@ -47,9 +53,7 @@ static void hand_over(WriteOp *op, size_t count) {
     fail_for_memory(op);
     return;
   }
-  op->has_begun = true;
-  op->bytes += count;
-  op->left -= count;
+  advance_write(op, count);
   offer(stream, length_before);
 }
 
@@ -59,6 +63,8 @@ static bool step_write(StreamOp *base) {
   if (!stream->is_writable) base->status = UV_EBADF;
   if (!stream_may_write(stream)) return false;
   while (!stream_op_take_write_error(base) && base->status == 0) {
+    if (op->left > 0 && stream->send_directly && stream->sends == 0)
+      advance_write(op, stream->send_directly(stream, op->bytes, op->left));
     if (op->left == 0) return stream->writes_behind || stream->sends == 0;
     size_t room = room_in(stream);
     if (room == 0) return false;
@@ -135,7 +141,8 @@ int stream_write(lua_State *L) {
   if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
   Stream *stream = stream_of(L, object, "write");
   stream->is_given_up = false;
-  if (!takes_at_once(stream, total)) return wait_for_room(L, object);
+  bool goes_directly = last == 2 && total >= WORTH_NOT_COPYING && stream->send_directly;
+  if (goes_directly || !takes_at_once(stream, total)) return wait_for_room(L, object);
   gather_pieces(L, stream, last, total);
   lua_settop(L, 1);
   if (stream->write_error < 0) {

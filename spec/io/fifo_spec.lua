@@ -100,8 +100,15 @@ describe("a FIFO", function()
 
   it("stops waiting for a reader when close is cancelled", function()
     local file = fs.open(fifo, "r+")
-    loop.raises("ETIMEDOUT", tide.timeout, 10, file.write, file, disk.bytes(1000000))
+    tide.spawn(loop.raises, "EBADF", file.write, file, disk.bytes(1000000))
     loop.raises("ETIMEDOUT", tide.timeout, 10, file.close, file)
+    tide.run()
+  end)
+
+  it("does not wait for a reader to close after a write has timed out", function()
+    local file = fs.open(fifo, "r+")
+    loop.raises("ETIMEDOUT", tide.timeout, 10, file.write, file, disk.bytes(1000000))
+    file:close()
     tide.run()
   end)
 

@@ -178,6 +178,18 @@ for kind, options in pairs {
   end)
 end
 
+describe("a TCP socket whose write has met a reset", function()
+  it("raises it from a read too", function()
+    local near, far, guard = sockets.pair()
+    local _ <close> = guard
+    far:write("unread")
+    loop.raises("ETIMEDOUT", tide.timeout, 10, near.write, near, FLOOD)
+    near:close()
+    loop.assert_code("ECONNRESET", write_until_it_fails(far))
+    loop.raises("ECONNRESET", far.read, far, "a")
+  end)
+end)
+
 describe("a socket's limits", function()
   it("are 1 MiB for a line, from a peer that never sends a newline", function()
     local near, far, guard = sockets.pair()
