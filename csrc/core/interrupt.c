@@ -18,6 +18,12 @@ static atomic_int handlers_running;
 static struct sigaction previous;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* for changes; the handler takes none */
 
+/* For each signal: how many loops listen for it, and the handling that they have put aside. */
+static int listener_counts[NSIG];
+static struct sigaction displaced[NSIG];
+static struct sigaction listening; /* libuv's handling */
+static bool is_install_owed;       /* a loop began to watch while a listener had SIGINT */
+
 /* Returns whether any of them is running. */
 static bool tell_watchers(void) {
   bool is_driving = false;
@@ -63,6 +69,12 @@ static bool has_watchers(void) {
 static void install(void) {
   struct sigaction current, ours = {.sa_handler = handle, .sa_flags = SA_RESETHAND | SA_RESTART};
   sigaction(SIGINT, NULL, &current);
+  if (listener_counts[SIGINT] > 0) {
+    is_install_owed = true;
+    if (current.sa_handler != listening.sa_handler)
+      sigaction(SIGINT, &listening, &displaced[SIGINT]);
+    return;
+  }
   if (current.sa_handler == handle || current.sa_handler == SIG_IGN) return;
   previous = current;
   sigaction(SIGINT, &ours, NULL);
@@ -91,6 +103,38 @@ void interrupt_unwatch(Loop *loop) {
   pthread_mutex_unlock(&lock);
   /* A handler on another thread may still hold the pointer. */
   while (atomic_load(&handlers_running) > 0) sched_yield();
+}
+
+int interrupt_start_listening(uv_signal_t *listener, uv_signal_cb heard, int number) {
+  pthread_mutex_lock(&lock);
+  bool is_first = listener_counts[number] == 0;
+  if (is_first) sigaction(number, NULL, &displaced[number]);
+  int status = uv_signal_start(listener, heard, number);
+  if (status == 0) listener_counts[number]++;
+  if (status == 0 && is_first) sigaction(number, NULL, &listening);
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
+/* Loops may have begun or ceased to watch in the meantime. */
+static void take_back_interrupts(void) {
+  if (has_watchers() && is_install_owed) install();
+  if (!has_watchers() && displaced[SIGINT].sa_handler == handle) sigaction(SIGINT, &previous, NULL);
+  is_install_owed = false;
+}
+
+/* libuv leaves the default action behind. If the host has set another since, that one stays. */
+void interrupt_stop_listening(uv_signal_t *listener) {
+  int number = listener->signum;
+  pthread_mutex_lock(&lock);
+  struct sigaction current;
+  sigaction(number, NULL, &current);
+  if (current.sa_handler != listening.sa_handler) displaced[number] = current;
+  uv_signal_stop(listener);
+  bool was_last = --listener_counts[number] == 0;
+  if (was_last) sigaction(number, &displaced[number], NULL);
+  if (was_last && number == SIGINT) take_back_interrupts();
+  pthread_mutex_unlock(&lock);
 }
 
 void interrupt_take(lua_State *L, Loop *loop) {

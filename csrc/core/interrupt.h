@@ -1,4 +1,4 @@
-/* Ctrl-C. */
+/* Ctrl-C, and a script's own listeners for signals. */
 #ifndef TIDE_INTERRUPT_H
 #define TIDE_INTERRUPT_H
 
@@ -9,6 +9,10 @@
 void interrupt_watch(Loop *loop);
 /* Gives it back, once no loop watches. */
 void interrupt_unwatch(Loop *loop);
+/* Start and stop a libuv handle. While any loop listens for a signal, that takes the place of its
+ * earlier handling, tide's own of Ctrl-C included. */
+int interrupt_start_listening(uv_signal_t *listener, uv_signal_cb heard, int number);
+void interrupt_stop_listening(uv_signal_t *listener);
 /* Fails the loop with EINTR, or for the watchdog. */
 void interrupt_take(lua_State *L, Loop *loop);
 

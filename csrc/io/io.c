@@ -5,6 +5,7 @@
 #include "io/file.h"
 #include "io/fs.h"
 #include "io/lookup.h"
+#include "io/process.h"
 #include "io/socket.h"
 #include "io/terminal.h"
 #include "io/udp.h"
@@ -37,5 +38,6 @@ void io_open(lua_State *L) {
   lookup_open(L);
   lua_setfield(L, -2, "dns");
 
+  process_open(L);
   workers_open(L);
 }
