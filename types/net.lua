@@ -54,7 +54,7 @@ function Acceptor:close() end
 ---@class tide.core.net
 ---@field socket_methods table<string, function> shared by all sockets
 ---@field udp_methods table<string, function> shared by all UDP sockets
----@field hosts table<tide.Socket, string>? the name that each client asked for
+---@field hosts table<tide.Socket, string> the name that each client asked for
 local net = {}
 
 ---@param address string a literal address, or with no port a path

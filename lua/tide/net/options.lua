@@ -35,7 +35,7 @@ end
 ---@return string
 function options.address_of(host, family)
   if core.net.is_address(host) then return host end
-  return (core.dns.lookup(host, { family = family }))
+  return (core.dns.lookup(host, { family = family })) --[[@as string]]
 end
 
 return options

@@ -101,7 +101,7 @@ function server.listen(given, handler)
   local settings = check.options("listen", 1, given --[[@as table?]], server.RULES)
   check.argument("listen", 2, handler, check.callable)
   local emitter = tide.emitter(Server) --[[@as tide.Server]]
-  server.start("listen", emitter, settings, function(socket) tide.scope(handler, socket) end)
+  server.start("listen", emitter, settings, function(socket) tide.scope(handler --[[@as function]], socket) end)
   return emitter
 end
 
