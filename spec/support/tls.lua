@@ -62,7 +62,8 @@ end
 function tls.s_server(pair, flags)
   local command = "echo $$; exec timeout 60 openssl s_server -accept 127.0.0.1:0 -cert %s -key %s %s 2>&1"
   local pipe = assert(io.popen(command:format(pair.cert, pair.key, flags or "-rev")))
-  local pid, port = pipe:read("l"), nil
+  local pid = pipe:read("l")
+  local port
   repeat
     port = assert(pipe:read("l"), "s_server did not start"):match("^ACCEPT .*:(%d+)")
   until port

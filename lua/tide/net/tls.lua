@@ -27,7 +27,7 @@ local tls = {}
 
 -- The name that each client socket was asked to connect to. Kept in the core, so that it survives a reload.
 core.net.hosts = core.net.hosts or setmetatable({}, { __mode = "k" })
-local hosts = core.net.hosts
+local hosts = core.net.hosts --[[@as table<tide.Socket, string>]]
 
 ---@param socket tide.Socket
 ---@param host string
@@ -72,10 +72,12 @@ function ServerContext:reload(stamp)
   local ok, result = pcall(contexts.get, self.settings, true)
   if ok then
     self.context, self.stamp = result, stamp
-  elseif stamp and type(result) == "table" and result.retryable == false then
-    self.stamp = stamp
-    core.warn(core.error("ECERT", "a server keeps its old TLS files: " .. result.message, { cause = result }))
+    return
   end
+  local err = result --[[@as any]]
+  if not stamp or type(err) ~= "table" or err.retryable ~= false then return end
+  self.stamp = stamp
+  core.warn(core.error("ECERT", "a server keeps its old TLS files: " .. err.message, { cause = err }))
 end
 
 ---@return userdata codec
