@@ -59,7 +59,7 @@ LUA_SOURCES := $(call files_in,lua,*.lua)
 PRELOAD_SOURCES := $(wildcard spec/support/preload/*.c)
 SPEC_PARTS := $(PRELOAD_SOURCES:spec/support/preload/%.c=$(BUILD)/spec/%.so) $(BUILD)/spec/scarce.so
 DEMO := timeout_order timeout_vs_immediate io_then_immediate microtasks late_timer find_pattern \
-        emitter_pitfalls thread_pool heavy_work chat
+        emitter_pitfalls thread_pool heavy_work side_by_side chat
 
 export TIDE_BUILD := $(abspath $(BUILD))
 export TIDE_LUA := $(LUA)

@@ -86,4 +86,11 @@ describe("the examples:", function()
       assert.matches("^tick at %d+ ms$", line)
     end
   end)
+
+  it("side_by_side reports its commands in the order given, and fails if one does", function()
+    local expected = { "slow", "quick", "now", "3 of 3 succeeded" }
+    assert.same(expected, output_of("side_by_side"):filter(function(line) return not line:find("^%$") end))
+    local result = script.run_file("examples/side_by_side.lua", { args = { "exit 3" } })
+    assert.same({ 1, "$ exit 3\nEEXIT: 'sh' exited with code 3\n0 of 1 succeeded\n" }, { result.code, result.stdout })
+  end)
 end)
