@@ -1,4 +1,5 @@
 ---@meta tide.ext.cares
+-- luacheck: ignore 241 (the tables that stand for classes are never read)
 
 ---@alias tide.RecordType "A"|"AAAA"|"CNAME"|"MX"|"TXT"|"NS"|"SRV"|"SOA"|"PTR"|"CAA"
 ---@alias tide.RecordsCallback fun(err: tide.Error?, records: any)

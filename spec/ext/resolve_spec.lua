@@ -136,18 +136,19 @@ describe("a resolver that asks dnsmasq", function()
     assert.same({ "192.0.2.4" }, resolver:resolve(name .. "."))
   end)
 
-  for _, case in ipairs { { 5000, "%d.any.tide.test", "A" }, { 300, "long.tide.test", "TXT" } } do
+  -- dnsmasq hangs up on a TCP connection after 100 queries.
+  for _, case in ipairs { { 5000, "%d.any.tide.test", "A" }, { 2000, "long.tide.test", "TXT" } } do
     local count, name, record_type = script.sanitized and 300 or case[1], case[2], case[3]
     it(("answers %d queries for %s that start at once"):format(count, record_type), function()
-      local answered = 0
+      local outcomes = {}
       for i = 1, count do
         resolver:resolve(name:format(i), record_type, function(err, records)
-          assert(not err, err)
-          answered = answered + #records
+          local outcome = err and err.code or #records
+          outcomes[outcome] = (outcomes[outcome] or 0) + 1
         end)
       end
       tide.run()
-      assert.equal(count, answered)
+      assert.same({ [1] = count }, outcomes)
     end)
   end
 

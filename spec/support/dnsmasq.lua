@@ -82,7 +82,9 @@ function dnsmasq.start(port)
   for i, word in ipairs(words) do
     words[i] = script.quote(word)
   end
-  local pipe = assert(io.popen(("echo $$; exec timeout 3600 %s 2>&1 </dev/null"):format(table.concat(words, " "))))
+  -- It also ends if this process is killed.
+  local launch = "echo $$; exec setpriv --pdeathsig TERM timeout 3600 %s 2>&1 </dev/null"
+  local pipe = assert(io.popen(launch:format(table.concat(words, " "))))
   local server = setmetatable({ pipe = pipe, pid = pipe:read("l"), address = "127.0.0.1:" .. port }, Server)
   local said = ""
   for line in pipe:lines() do

@@ -1,7 +1,9 @@
 #include "ext/cares/channel.h"
 
 #include <math.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* c-ares counts milliseconds in an int, and doubles them. */
 enum { LONGEST_TIMEOUT_MS = 24 * 3600 * 1000 };
@@ -64,6 +66,44 @@ static void on_socket_state(void *channel, ares_socket_t fd, int readable, int w
   }
 }
 
+/* c-ares's own calls set close-on-exec too late for a child that another thread starts, and in 1.18
+ * raise SIGPIPE when a server hangs up. */
+
+static ares_socket_t open_socket(int family, int type, int protocol, void *unused) {
+  (void)unused;
+  int fd = socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, protocol), on = 1;
+  if (fd >= 0 && type == SOCK_STREAM) setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  return fd;
+}
+
+static int close_socket(ares_socket_t fd, void *unused) {
+  (void)unused;
+  return close(fd);
+}
+
+static int connect_socket(ares_socket_t fd, const struct sockaddr *to, ares_socklen_t size,
+                          void *unused) {
+  (void)unused;
+  return connect(fd, to, size);
+}
+
+static ares_ssize_t receive_from(ares_socket_t fd, void *bytes, size_t length, int flags,
+                                 struct sockaddr *from, ares_socklen_t *size, void *unused) {
+  (void)unused;
+  return recvfrom(fd, bytes, length, flags, from, size);
+}
+
+static ares_ssize_t send_pieces(ares_socket_t fd, const struct iovec *pieces, int count,
+                                void *unused) {
+  (void)unused;
+  struct msghdr message = {.msg_iov = (struct iovec *)pieces,
+                           .msg_iovlen = count < IOV_MAX ? count : IOV_MAX};
+  return sendmsg(fd, &message, MSG_NOSIGNAL);
+}
+
+static const struct ares_socket_functions socket_calls = {open_socket, close_socket, connect_socket,
+                                                          receive_from, send_pieces};
+
 /* Whatever has defaults that differ between versions is set here. */
 static int init_ares(Channel *channel, const ChannelOptions *given) {
   struct ares_options options = {
@@ -97,6 +137,7 @@ static int count_servers(Channel *channel) {
 int channel_open(Channel *channel, const ChannelOptions *options) {
   list_init(&channel->sockets);
   int status = init_ares(channel, options);
+  if (status == ARES_SUCCESS) ares_set_socket_functions(channel->ares, &socket_calls, NULL);
   if (status == ARES_SUCCESS && *options->servers)
     status = ares_set_servers_ports_csv(channel->ares, options->servers);
   if (status == ARES_SUCCESS) status = count_servers(channel);

@@ -20,7 +20,7 @@ enum {
 typedef struct Ticket {
   Resolver *resolver;
   Query *query;
-  unsigned round;
+  unsigned round, answers; /* the resolver's, when it was issued */
 } Ticket;
 
 static Query *first_of(const Link *line) {
@@ -79,13 +79,21 @@ static Query *redeem(Ticket *ticket) {
   return query;
 }
 
-/* Only the deadline times a query out. c-ares knows no virtual clock, and its later versions cut
- * their timeouts short for a server that has been quick. */
+/* Only the deadline times a query out: c-ares knows no virtual clock, and its later versions cut
+ * their timeouts short for a server that has been quick. And a server that has answered others
+ * meanwhile is not down: it hangs up on TCP after so many queries. */
+static bool deserves_another_try(const Ticket *ticket, int status) {
+  return status == ARES_ETIMEOUT ||
+         (status == ARES_ECONNREFUSED && ticket->answers != ticket->resolver->answers);
+}
+
 static void on_answer(void *ticket, int status, int timeouts, unsigned char *answer, int length) {
   (void)timeouts;
+  if (answer) ((Ticket *)ticket)->resolver->answers++;
+  bool goes_again = deserves_another_try(ticket, status);
   Query *query = redeem(ticket);
   if (!query) return;
-  if (status == ARES_ETIMEOUT)
+  if (goes_again)
     move_to(query->resolver->queued.next, query);
   else if (status == ARES_SUCCESS)
     finish(query, query->type->parse(answer, length, &query->records));
@@ -131,7 +139,7 @@ static void set_deadline(lua_State *L, Resolver *resolver, Query *query) {
 static void send_query(lua_State *L, Resolver *resolver, Query *query) {
   if (!query->deadline.job.kind) set_deadline(L, resolver, query);
   Ticket *ticket = query->ticket = core->loop_allocate(L, sizeof *ticket);
-  *ticket = (Ticket){resolver, query, resolver->round};
+  *ticket = (Ticket){resolver, query, resolver->round, resolver->answers};
   resolver->tickets++;
   resolver->recent++;
   move_to(&resolver->sent, query);

@@ -13,7 +13,7 @@ typedef struct Resolver {
   Link queued, sent; /* of queries, by their jobs */
   int tickets;       /* how many queries c-ares has, wanted or not */
   int recent;        /* how many of those are of this round */
-  unsigned round;
+  unsigned round, answers;
   double round_end;
   Job pump;
   Alarm alarm;
