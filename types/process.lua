@@ -38,6 +38,8 @@ function Child:kill(number) end
 
 function Child:close() end
 
+---@class tide.core.Hold
+
 ---@class tide.core.process
 ---@field signals tide.Signals?
 local process = {}
@@ -66,7 +68,7 @@ function process.signal_number(name) end
 function process.hear(number, fn) end
 
 ---Keeps the loop alive until it is closed.
----@return userdata
+---@return tide.core.Hold
 function process.hold_for_signal() end
 
 ---@param fd integer

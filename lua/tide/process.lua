@@ -164,7 +164,7 @@ function process.run(argv, options, extra)
   local result = tide.scope(function()
     local feeding = stdin and tide.spawn(feed, stdin, options.stdin)
     local errors = tide.spawn(drain, stderr, "stderr", argv, limit)
-    local output = drain(stdout, "stdout", argv, limit)
+    local output = drain(stdout --[[@as tide.Stream]], "stdout", argv, limit)
     local exit = child:wait() --[[@as tide.RunResult]]
     exit.stdout, exit.stderr = output, errors:await()
     if feeding then feeding:cancel() end

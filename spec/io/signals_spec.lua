@@ -40,7 +40,8 @@ describe("process.signals", function()
       for n, name in signals:stream("HUP", { close = "TERM" }) do print(n, name) end
       print(#tide.active())
     ]])
-    for _, step in ipairs { { "waiting", "USR1" }, { "USR1" }, { "streaming", "HUP" }, { "1\tHUP", "TERM" }, { "0" } } do
+    local steps = { { "waiting", "USR1" }, { "USR1" }, { "streaming", "HUP" }, { "1\tHUP", "TERM" }, { "0" } }
+    for _, step in ipairs(steps) do
       assert.equal(step[1], running:read_line())
       if step[2] then running:kill(step[2]) end
     end

@@ -31,6 +31,13 @@ return {
       close = function() child:close() end,
     }
   end,
+  ["process.stdout:write"] = function()
+    return {
+      is_ready = true,
+      call = function() return process.stdout:write("") end,
+      check = function(...) assert.same({ process.stdout }, { ... }) end,
+    }
+  end,
   ["signals:wait"] = function()
     return {
       call = function() return process.signals:wait("USR2") end,
