@@ -79,6 +79,8 @@ end
 local function taking(is_ready)
   return function()
     local limiter = jobs.rate_limit(1, loop.HOUR)
+    -- On the real clock the pause could be over before `take` begins.
+    require("tide.clock").virtual()
     return {
       call = function()
         if not is_ready then limiter:pause(2) end
