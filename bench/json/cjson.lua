@@ -1,0 +1,1 @@
+require "bench.json.workloads"(require "cjson")

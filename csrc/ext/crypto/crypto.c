@@ -1,0 +1,126 @@
+/* Digests, signatures and random bytes, from OpenSSL. */
+#include <openssl/crypto.h>
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <openssl/rand.h>
+#include <string.h>
+
+#include "ext/part.h"
+
+enum { RANDOM_LIMIT = 1 << 30, BASE64_LINE_BYTES = 57 };
+
+typedef void PushEncoded(lua_State *L, const unsigned char *bytes, size_t length);
+
+static void push_raw(lua_State *L, const unsigned char *bytes, size_t length) {
+  lua_pushlstring(L, (const char *)bytes, length);
+}
+
+static void push_hex(lua_State *L, const unsigned char *bytes, size_t length) {
+  static const char digits[] = "0123456789abcdef";
+  char text[2 * EVP_MAX_MD_SIZE];
+  for (size_t i = 0; i < length; i++) {
+    text[2 * i] = digits[bytes[i] >> 4];
+    text[2 * i + 1] = digits[bytes[i] & 15];
+  }
+  lua_pushlstring(L, text, 2 * length);
+}
+
+/* Puts `separator` between lines of 76 characters. */
+static void push_base64_lines(lua_State *L, const unsigned char *bytes, size_t length,
+                              const char *separator) {
+  luaL_Buffer text;
+  luaL_buffinit(L, &text);
+  for (size_t done = 0; done < length; done += BASE64_LINE_BYTES) {
+    int count = length - done < BASE64_LINE_BYTES ? (int)(length - done) : BASE64_LINE_BYTES;
+    if (done > 0) luaL_addstring(&text, separator);
+    unsigned char *room = (unsigned char *)luaL_prepbuffsize(&text, 2 * (size_t)BASE64_LINE_BYTES);
+    luaL_addsize(&text, (size_t)EVP_EncodeBlock(room, bytes + done, count));
+  }
+  luaL_pushresult(&text);
+}
+
+static void push_base64(lua_State *L, const unsigned char *bytes, size_t length) {
+  push_base64_lines(L, bytes, length, "");
+}
+
+static PushEncoded *check_encoding(lua_State *L, int index) {
+  const char *name = lua_isnoneornil(L, index) ? "hex" : core->args_text(L, index, NULL);
+  if (strcmp(name, "hex") == 0) return push_hex;
+  if (strcmp(name, "base64") == 0) return push_base64;
+  if (strcmp(name, "raw") != 0)
+    core->args_raise(L, index, "\"hex\", \"base64\" or \"raw\" expected, got \"%s\"", name);
+  return push_raw;
+}
+
+/* OpenSSL's error queue is shared with TLS on this thread, and must be left empty. */
+static void check_digested(lua_State *L, bool ok, const char *algorithm) {
+  if (ok) return;
+  ERR_clear_error();
+  core->args_raise(L, 1, "unknown algorithm '%s'", algorithm);
+}
+
+static int crypto_hash(lua_State *L) {
+  const char *algorithm = core->args_text(L, 1, NULL);
+  size_t length, size = 0;
+  const char *data = core->args_bytes(L, 2, &length);
+  PushEncoded *push = check_encoding(L, 3);
+  unsigned char digest[EVP_MAX_MD_SIZE];
+  bool ok = EVP_Q_digest(NULL, algorithm, NULL, data, length, digest, &size);
+  check_digested(L, ok && size > 0, algorithm);
+  push(L, digest, size);
+  return 1;
+}
+
+static int crypto_hmac(lua_State *L) {
+  const char *algorithm = core->args_text(L, 1, NULL);
+  size_t key_length, length, size = 0;
+  const char *key = core->args_bytes(L, 2, &key_length);
+  const unsigned char *data = (const unsigned char *)core->args_bytes(L, 3, &length);
+  PushEncoded *push = check_encoding(L, 4);
+  unsigned char digest[EVP_MAX_MD_SIZE];
+  bool ok = EVP_Q_mac(NULL, "HMAC", NULL, algorithm, NULL, key, key_length, data, length, digest,
+                      sizeof digest, &size);
+  check_digested(L, ok && size > 0, algorithm);
+  push(L, digest, size);
+  return 1;
+}
+
+static int crypto_equal(lua_State *L) {
+  size_t length, other_length;
+  const char *text = core->args_bytes(L, 1, &length);
+  const char *other = core->args_bytes(L, 2, &other_length);
+  lua_pushboolean(L, length == other_length && CRYPTO_memcmp(text, other, length) == 0);
+  return 1;
+}
+
+static int crypto_random(lua_State *L) {
+  int count = (int)core->args_integer(L, 1, 0, RANDOM_LIMIT);
+  luaL_Buffer bytes;
+  if (RAND_bytes((unsigned char *)luaL_buffinitsize(L, &bytes, (size_t)count), count) != 1) {
+    ERR_clear_error();
+    core->error_raise(L, "EIO", "the system gave no random bytes");
+  }
+  luaL_pushresultsize(&bytes, (size_t)count);
+  return 1;
+}
+
+/* base64(data[, line_separator]), for mail. */
+static int crypto_base64(lua_State *L) {
+  size_t length;
+  const unsigned char *data = (const unsigned char *)core->args_bytes(L, 1, &length);
+  push_base64_lines(L, data, length, lua_isnoneornil(L, 2) ? "" : core->args_text(L, 2, NULL));
+  return 1;
+}
+
+static int build(lua_State *L) {
+  static const luaL_Reg functions[] = {{"hash", crypto_hash},     {"hmac", crypto_hmac},
+                                       {"equal", crypto_equal},   {"random", crypto_random},
+                                       {"base64", crypto_base64}, {NULL, NULL}};
+  lua_newtable(L);
+  core->loop_set_functions(L, functions);
+  return 1;
+}
+
+PART_EXPORT int luaopen_tide_ext_crypto(lua_State *L) {
+  return part_open(L, "tide.ext.crypto", build);
+}

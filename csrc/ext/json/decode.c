@@ -1,0 +1,75 @@
+/* jansson parses, and this turns its tree into Lua values. It stops at 2,048 levels, which bounds
+ * the recursion here too. */
+#include <string.h>
+
+#include "ext/json/json.h"
+
+static void push_value(lua_State *L, json_t *value);
+
+static void push_array(lua_State *L, const json_t *array) {
+  size_t size = json_array_size(array);
+  lua_createtable(L, size < INT32_MAX ? (int)size : 0, 0);
+  for (size_t i = 0; i < size; i++) {
+    push_value(L, json_array_get(array, i));
+    lua_rawseti(L, -2, (lua_Integer)i + 1);
+  }
+  lua_pushvalue(L, ARRAY_METATABLE);
+  lua_setmetatable(L, -2);
+}
+
+static void push_object(lua_State *L, json_t *object) {
+  size_t size = json_object_size(object);
+  lua_createtable(L, 0, size < INT32_MAX ? (int)size : 0);
+  for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+    /* The plain lua_pushstring would consult, and pollute, a cache keyed by address. */
+    const char *key = json_object_iter_key(at);
+    lua_pushlstring(L, key, strlen(key));
+    push_value(L, json_object_iter_value(at));
+    lua_rawset(L, -3);
+  }
+}
+
+static void push_value(lua_State *L, json_t *value) {
+  if (json_is_array(value) || json_is_object(value)) luaL_checkstack(L, 4, "JSON is too deep");
+  switch (json_typeof(value)) {
+  case JSON_OBJECT: push_object(L, value); break;
+  case JSON_ARRAY: push_array(L, value); break;
+  case JSON_STRING: lua_pushlstring(L, json_string_value(value), json_string_length(value)); break;
+  case JSON_INTEGER: lua_pushinteger(L, json_integer_value(value)); break;
+  case JSON_REAL: lua_pushnumber(L, json_real_value(value)); break;
+  case JSON_NULL: lua_pushlightuserdata(L, NULL); break;
+  default: lua_pushboolean(L, json_is_true(value));
+  }
+}
+
+static void set_integer(lua_State *L, const char *name, lua_Integer value) {
+  lua_pushinteger(L, value);
+  lua_setfield(L, -2, name);
+}
+
+static _Noreturn void raise_invalid(lua_State *L, const json_error_t *error) {
+  /* A failed allocation may leave no text at all. */
+  if (!error->text[0] || json_error_code(error) == json_error_out_of_memory)
+    core->error_raise_no_memory(L);
+  core->error_push(L, "EJSON", "%s, at line %d, column %d", error->text, error->line,
+                   error->column);
+  core->error_set_field(L, "reason", error->text);
+  set_integer(L, "line", error->line);
+  set_integer(L, "column", error->column);
+  raise_for_good(L);
+}
+
+int decode_json(lua_State *L) {
+  static const char byte_order_mark[] = "\xEF\xBB\xBF";
+  size_t length, mark = strlen(byte_order_mark);
+  const char *text = core->args_bytes(L, 1, &length);
+  size_t skipped = strncmp(text, byte_order_mark, mark) == 0 ? mark : 0;
+  Scratch *scratch = scratch_new(L);
+  json_error_t error;
+  scratch->tree =
+      json_loadb(text + skipped, length - skipped, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+  if (!scratch->tree) raise_invalid(L, &error);
+  push_value(L, scratch->tree);
+  scratch_clear(scratch);
+  return 1;
+}

@@ -1,0 +1,127 @@
+---Reading the addresses that a script gives, and writing them in a header.
+local check = require "tide.internal.check"
+local header = require "tide.mail.header"
+
+local address = {}
+
+---@class tide.Mailbox
+---@field name string?
+---@field address string
+
+---@alias tide.Addresses string|tide.Mailbox|(string|tide.Mailbox)[]
+
+local LONGEST_ADDRESS = 254
+local ATOMS = "^[A-Za-z0-9!#$%%&'*+/=?^_`{|}~.\128-\255-]+$"
+local LABELS = "^[A-Za-z0-9._\128-\255-]+$"
+
+---@param text string
+---@param pattern string
+---@return boolean
+local function is_dotted(text, pattern)
+  return text:find(pattern) ~= nil and not ("." .. text .. "."):find("..", 1, true)
+end
+
+---@param text string
+---@return boolean
+local function is_valid(text)
+  if #text > LONGEST_ADDRESS then return false end
+  local user, domain = text:match("^(.+)@([^@]+)$")
+  if not user then return false end
+  return (is_dotted(user, ATOMS) or user:find('^"[ !#-;=?-Z^-~]+"$') ~= nil)
+    and (is_dotted(domain, LABELS) or domain:find("^%[[%x:.IPv]+%]$") ~= nil)
+end
+
+---@param text string
+---@return string
+local function trim(text)
+  local start = text:find("[^ \t]")
+  return start and text:match("^.*[^ \t]", start) or ""
+end
+
+---Splits at the commas that are outside quotes.
+---@param text string
+---@return string[]
+local function split_list(text)
+  local items, start, in_quotes, escaped_at = {}, 1, false, 0
+  for position, mark in text:gmatch('()([",\\])') do
+    if position ~= escaped_at then
+      if mark == "\\" and in_quotes then escaped_at = position + 1 end
+      if mark == '"' then in_quotes = not in_quotes end
+      if mark == "," and not in_quotes then
+        items[#items + 1], start = text:sub(start, position - 1), position + 1
+      end
+    end
+  end
+  items[#items + 1] = text:sub(start)
+  return items
+end
+
+---@param text string `address` or `Name <address>`
+---@return tide.Mailbox
+local function parse(text)
+  text = trim(text)
+  local name, inner = text:match("^(.*)<([^<>]*)>$")
+  if not name then return { address = text } end
+  name = trim(name)
+  local quoted = name:match('^"(.*)"$')
+  -- An unquoted name with an address in it is two addresses that lack their comma.
+  if not quoted and name:find("[<>@]") then return { address = text } end
+  return { name = quoted and quoted:gsub("\\(.)", "%1") or name, address = trim(inner) }
+end
+
+---@param field string
+---@param problem string?
+local function refuse_if(field, problem)
+  if problem then check.fail("send", 1, ("field '%s': %s"):format(field, problem)) end
+end
+
+---@param field string
+---@param mailbox tide.Mailbox
+---@return tide.Mailbox
+local function checked(field, mailbox)
+  for key in pairs(mailbox) do
+    refuse_if(field, key ~= "name" and key ~= "address" and ("unknown key '%s'"):format(tostring(key)) or nil)
+  end
+  refuse_if(field, header.rule(mailbox.address) or mailbox.name ~= nil and header.rule(mailbox.name) or nil)
+  if not is_valid(mailbox.address) then refuse_if(field, ("'%s' is not a mail address"):format(mailbox.address)) end
+  return mailbox
+end
+
+---@param field string
+---@param value any
+---@param mailboxes tide.Mailbox[]
+local function add(field, value, mailboxes)
+  if type(value) == "table" then return table.insert(mailboxes, checked(field, value)) end
+  refuse_if(field, header.rule(value))
+  for _, item in ipairs(split_list(value)) do
+    if item:find("[^ \t]") then table.insert(mailboxes, checked(field, parse(item))) end
+  end
+end
+
+---@param field string its name, for errors
+---@param value tide.Addresses?
+---@return tide.Mailbox[]
+function address.list(field, value)
+  local mailboxes = {}
+  if type(value) == "table" and (value[1] ~= nil or next(value) == nil) then
+    for _, item in ipairs(value) do
+      add(field, item, mailboxes)
+    end
+  elseif value ~= nil then
+    add(field, value, mailboxes)
+  end
+  return mailboxes
+end
+
+---@param mailboxes tide.Mailbox[]
+---@return string
+function address.format(mailboxes)
+  local items = {}
+  for index, mailbox in ipairs(mailboxes) do
+    local has_name = mailbox.name and mailbox.name ~= ""
+    items[index] = has_name and ("%s <%s>"):format(header.phrase(mailbox.name), mailbox.address) or mailbox.address
+  end
+  return table.concat(items, ", ")
+end
+
+return address

@@ -1,0 +1,110 @@
+---The text of mail headers (RFC 5322, 2047 and 2231). Whatever goes in is read back as the same text.
+local check = require "tide.internal.check"
+local base64 = require "tide.internal.part"("crypto", "mail", "libssl-dev")().base64
+
+local header = {}
+
+local FOLD_AT, LONGEST_WORD = 76, 900
+-- As an encoded word, this many bytes leave room on the line for a header's name.
+local ENCODED_WORD_BYTES = 39
+local PARAMETER_BYTES = 18
+
+---@type tide.Rule
+function header.rule(value)
+  if type(value) ~= "string" then return check.string(value) end
+  if value:find("[\r\n%z]") then return "string contains a CR, an LF or a NUL" end
+  if not utf8.len(value) then return "string is not UTF-8" end
+end
+
+---@param text string
+---@param size integer
+---@return string[] pieces of at most `size` bytes, each of whole characters
+local function split(text, size)
+  local pieces, start = {}, 1
+  while start <= #text do
+    local stop = start + size > #text and #text + 1 or utf8.offset(text, 0, start + size)
+    pieces[#pieces + 1] = text:sub(start, stop - 1)
+    start = stop
+  end
+  return pieces
+end
+
+---@param text string
+---@return string
+local function encode(text)
+  local words = split(text, ENCODED_WORD_BYTES)
+  for index, word in ipairs(words) do
+    words[index] = "=?UTF-8?B?" .. base64(word) .. "?="
+  end
+  return table.concat(words, " ")
+end
+
+---@param text string
+---@return boolean
+local function has_long_word(text)
+  if #text <= LONGEST_WORD then return false end
+  for word in text:gmatch(" *[^ ]*") do
+    if #word > LONGEST_WORD then return true end
+  end
+  return false
+end
+
+---Plain text would be misread if it looked like an encoded word, and would lose blanks at its ends.
+---@param text string
+---@return boolean
+local function is_plain(text)
+  return not (text:find("[^ -~]") or text:find("=?", 1, true) or text:find("^ ") or text:sub(-1) == " "
+    or has_long_word(text))
+end
+
+---@param text string
+---@return string
+local function quote(text)
+  return '"' .. text:gsub('["\\]', "\\%0") .. '"'
+end
+
+---For a subject and the like.
+---@param text string
+---@return string
+function header.text(text)
+  return is_plain(text) and text or encode(text)
+end
+
+---For the name that goes with an address.
+---@param name string
+---@return string
+function header.phrase(name)
+  return is_plain(name) and #name < FOLD_AT and quote(name) or encode(name)
+end
+
+---For a file's name and the like. The result begins with a semicolon.
+---@param name string
+---@param value string
+---@return string
+function header.parameter(name, value)
+  if is_plain(value) and #value < FOLD_AT - 20 then return ("; %s=%s"):format(name, quote(value)) end
+  local pieces = split(value, PARAMETER_BYTES)
+  for index, piece in ipairs(pieces) do
+    piece = piece:gsub("[^A-Za-z0-9._-]", function(byte) return ("%%%02X"):format(byte:byte()) end)
+    pieces[index] = ("; %s*%d*=%s%s"):format(name, index - 1, index == 1 and "UTF-8''" or "", piece)
+  end
+  return table.concat(pieces)
+end
+
+---A whole header, folded at blanks and ending in CRLF.
+---@param name string
+---@param value string
+---@return string
+function header.line(name, value)
+  local width = #name + 1
+  if width + #value < FOLD_AT then return name .. ": " .. value .. "\r\n" end
+  local folded = (" " .. value):gsub("() +[^ ]+()", function(start, stop)
+    width = width + stop - start
+    if width <= FOLD_AT or start == 1 then return nil end
+    width = stop - start
+    return "\r\n" .. value:sub(start - 1, stop - 2)
+  end)
+  return name .. ":" .. folded .. "\r\n"
+end
+
+return header

@@ -1,0 +1,149 @@
+---A server's settings, and the connections to it.
+local tide = require "tide"
+local core = require "tide.core"
+local check = require "tide.internal.check"
+local semaphore = require "tide.jobs.semaphore"
+local compose = require "tide.mail.message"
+local new_connection = require "tide.mail.smtp"
+local text_rule = require("tide.net.options").text
+
+local DEFAULT_CONNECTIONS, DEFAULT_TIMEOUT_MS = 5, 120000
+local DEFAULT_PORTS = { smtp = 587, smtps = 465 }
+
+---@class tide.TransportOptions
+---@field user string?
+---@field password string?
+---@field token string? an OAuth 2 access token, in the place of a password
+---@field tls true|tide.TlsOptions?
+---@field connections integer?
+---@field timeout number?
+
+local RULES = {
+  user = text_rule,
+  password = text_rule,
+  token = text_rule,
+  tls = check.rule("true or table", function(value) return value == true or type(value) == "table" end),
+  connections = check.count(1),
+  timeout = check.number,
+}
+
+---@class tide.Transport
+---@field package settings tide.SmtpSettings
+---@field package timeout number?
+---@field package permits tide.Semaphore
+---@field package idle tide.SmtpConnection[]
+---@field package is_closed boolean
+local Transport = { __name = "tide.transport" }
+Transport.__index = Transport
+
+---A server may drop a connection that has been idle. That shows before it has taken part in the message.
+---@param connection tide.SmtpConnection
+---@param message tide.Message
+local function send_on(connection, message)
+  if not connection.is_idle then return connection:send(message) end
+  local ok, err = tide.try(connection.send, connection, message)
+  if ok then return end
+  if connection.has_answered or connection.is_idle then error(err, 0) end
+  connection:close()
+  connection:send(message)
+end
+
+---A message that left and got no answer may have been delivered, so it is not `retryable`.
+---@param err any
+---@param connection tide.SmtpConnection
+local function explain(err, connection)
+  if type(err) ~= "table" or err.code == "EINTR" or err.code == "EUNHANDLED" then return end
+  err.sent, err.host = connection.has_sent == true, connection.settings.host
+  if err.status then return end
+  if err.sent then err.retryable = false end
+  if err.retryable == nil and err.code ~= "ECANCELED" then err.retryable = true end
+end
+
+---@param transport tide.Transport
+---@param connection tide.SmtpConnection
+local function put_back(transport, connection)
+  if connection.is_idle and not transport.is_closed then
+    table.insert(transport.idle, connection)
+  else
+    connection:close()
+  end
+end
+
+---@param self any
+---@param name string
+local function check_self(self, name)
+  if getmetatable(self) ~= Transport then check.fail(name, 1, "tide.transport expected, got " .. type(self)) end
+end
+
+---Waits until the server has taken the message for every recipient.
+---@param mail tide.Mail
+---@return { message_id: string }
+function Transport:send(mail)
+  check_self(self, "send")
+  core.begin_wait()
+  if self.is_closed then error(core.error("EBADF", "attempt to send on a closed transport", { retryable = false })) end
+  local _ <close> = self.permits:acquire()
+  local message = compose(mail)
+  local connection = table.remove(self.idle) or new_connection(self.settings)
+  connection.has_sent = false
+  local within = self.timeout and tide.timeout or core.real_timeout
+  local ok, err = pcall(within, self.timeout or DEFAULT_TIMEOUT_MS, send_on, connection, message)
+  if not ok then explain(err, connection) end
+  put_back(self, connection)
+  if not ok then error(err, 0) end
+  return { message_id = message.id }
+end
+
+---Closes the idle connections. Messages that were given before are still sent.
+function Transport:close()
+  check_self(self, "close")
+  self.is_closed = true
+  while #self.idle > 0 do
+    table.remove(self.idle):close()
+  end
+end
+
+Transport.__close = Transport.close
+
+---@param text string?
+---@return string?
+local function unescape(text)
+  return text and (text:gsub("%%(%x%x)", function(hex) return string.char(tonumber(hex, 16)) end))
+end
+
+---A bad URL is not quoted, since it may hold a password.
+---@param url string
+---@return tide.SmtpSettings
+local function parse_url(url)
+  local scheme, rest = url:match("^(%a+)://(.-)/?$")
+  local default_port = scheme and DEFAULT_PORTS[scheme:lower()]
+  local login, place = (rest or ""):match("^(.*)@(.*)$")
+  place = place or rest or ""
+  local host, port = place:match("^%[([%x:.]+)%](.*)$")
+  if not host then host, port = place:match("^([%w._-]+)(.*)$") end
+  port = port == "" and default_port or port and math.tointeger(tonumber(port:match("^:(%d+)$") or ""))
+  if not (default_port and port and port <= 65535) then
+    check.fail("transport", 1, "smtp://host[:port] or smtps://host[:port] expected")
+  end
+  return {
+    host = host, port = port, starts_with_tls = scheme:lower() == "smtps",
+    user = unescape(login and login:match("^[^:]*")), password = unescape(login and login:match(":(.*)")),
+  }
+end
+
+---Connects only when there is something to send.
+---@param url string
+---@param options tide.TransportOptions?
+---@return tide.Transport
+return function(url, options)
+  check.argument("transport", 1, url, text_rule)
+  options = check.options("transport", 2, options, RULES)
+  local settings = parse_url(url)
+  settings.user, settings.password = options.user or settings.user, options.password or settings.password
+  settings.token, settings.tls = options.token, options.tls
+  if (settings.user == nil) ~= (settings.password == nil and settings.token == nil) then
+    check.fail("transport", 2, "'user' goes with 'password' or 'token'")
+  end
+  local permits = semaphore(options.connections or DEFAULT_CONNECTIONS)
+  return setmetatable({ settings = settings, timeout = options.timeout, permits = permits, idle = {} }, Transport)
+end
