@@ -43,6 +43,7 @@ CORE_OBJECTS := $(CORE_SOURCES:%.c=$(BUILD)/%.o)
 # Each folder in csrc/ext is a part with a library of its own. Its part.mk sets PKG.NAME, the name
 # that pkg-config knows that library by, or else FOUND.NAME, CFLAGS.NAME and LIBS.NAME themselves.
 # OBJECTS.NAME may name more objects.
+.DEFAULT_GOAL := all
 PARTS := $(patsubst csrc/ext/%/part.mk,%,$(wildcard csrc/ext/*/part.mk))
 include $(PARTS:%=csrc/ext/%/part.mk)
 define find_library

@@ -7,6 +7,7 @@
 #include "core/emitter.h"
 #include "core/error.h"
 #include "core/failure.h"
+#include "core/handover.h"
 #include "core/harness.h"
 #include "core/inspect.h"
 #include "core/op.h"
@@ -27,7 +28,7 @@ static int build_module(lua_State *L) {
       errors_open,      where_open,   traceback_open, coroutine_open, failure_open,  inspect_open,
       driver_open,      clock_open,   schedule_open,  scope_open,     handlers_open, spawn_open,
       combinators_open, emitter_open, unhandled_open, ops_open,       wait_open,     virtual_open,
-      shuffle_open,     harness_open, io_open,        api_open};
+      shuffle_open,     harness_open, handover_open,  io_open,        api_open};
   lua_newtable(L);
   for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) parts[i](L);
   return 1;

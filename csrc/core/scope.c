@@ -31,16 +31,16 @@ Callback *scope_token(lua_State *L, Loop *loop, Scope *scope) {
   return scope->token;
 }
 
-/* A scope has tasks left if it is abandoned, or if a script spawned one while it was ending. */
-static void pass_tasks_outwards(Scope *scope) {
+void scope_pass_tasks(Scope *scope, Scope *heir) {
   Node *top = &scope->node;
-  if (top->scope != scope) return;
   for (Node *node = tree_next(top, top); node; node = tree_next(top, node))
-    if (node->scope == scope) node->scope = scope->outer->scope;
+    if (node->scope == scope) node->scope = heir;
 }
 
 static void leave(lua_State *L, Loop *loop, Task *task, Scope *scope) {
-  pass_tasks_outwards(scope);
+  /* It has tasks left if it is abandoned, or if a script spawned one while it was ending. */
+  if (scope->node.scope == scope) scope_pass_tasks(scope, scope->outer->scope);
+  slots_release(L, loop, &scope->reporter);
   if (scope->token) callback_free(L, loop, scope->token);
   if (scope->deadline.is_set) loop_hold(loop, scope->deadline.job.origin, -1);
   clock_clear_alarm(&loop->clock, &scope->deadline);
@@ -58,7 +58,18 @@ static void warn_of(lua_State *L, Loop *loop, Slot *error) {
   unhandled_warn_further(L);
 }
 
+static void call_reporter(lua_State *L, Loop *loop, const Scope *scope, Slot *error) {
+  slots_push_first(L, scope->reporter);
+  if (lua_pcall(L, slots_take(L, loop, error), 0, 0) == LUA_OK) return;
+  lua_pushnil(L);
+  unhandled_warn_further(L);
+}
+
 void scope_fail(lua_State *L, Loop *loop, Scope *scope, Slot *error) {
+  if (scope->reporter) {
+    call_reporter(L, loop, scope, error);
+    return;
+  }
   if (scope->error || scope->body_failed) {
     warn_of(L, loop, error);
     return;

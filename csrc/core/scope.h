@@ -11,6 +11,7 @@ struct Scope {
   Alarm deadline;
   double delay;
   Slot error;      /* the first error of a task under it, and the traceback */
+  Slot reporter;   /* if set, it is called with each error, and the scope goes on */
   Link rejections; /* failures under it that may yet be handled */
   Callback *token; /* stands for it in the loop's queue of rejections, and in rejected promises */
   bool has_error_on_its_way; /* through promises that follow one of its tasks */
@@ -23,6 +24,8 @@ struct Scope {
 void scope_fail(lua_State *L, Loop *loop, Scope *scope, Slot *error);
 /* Makes the token if need be, which may raise. A reference to it goes stale when the scope ends. */
 Callback *scope_token(lua_State *L, Loop *loop, Scope *scope);
+/* Makes `heir`, which may be NULL, the nearest scope of the tasks that `scope` was that of. */
+void scope_pass_tasks(Scope *scope, Scope *heir);
 /* Notes that a task under `scope` ends with the error on top of the stack. */
 void scope_note_failure(lua_State *L, Scope *scope);
 /* Wakes the scope's task if it waits for nothing more. */

@@ -26,6 +26,10 @@ void tree_remove(Node *node) {
   list_remove(&node->close.link);
 }
 
+void tree_move_children(Node *from, Node *to) {
+  while (tree_has_children(from)) list_append(&to->close.link, list_take_first(&from->open.link));
+}
+
 static Node *first_opening(const Node *top, Link *link) {
   for (; link != &top->close.link; link = link->next)
     if (CONTAINER_OF(link, Bracket, link)->opens) return CONTAINER_OF(link, Node, open.link);

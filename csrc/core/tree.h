@@ -25,6 +25,7 @@ void tree_init_root(Node *root, Task *task);
 /* Adds `node` as the last child. It takes the parent's scope, shields and cancellation. */
 void tree_add(Node *parent, Node *node, Task *task);
 void tree_remove(Node *node);
+void tree_move_children(Node *from, Node *to);
 /* The descendant of `top` that comes after `node`, or NULL. Start with `node` equal to `top`. */
 Node *tree_next(const Node *top, const Node *node);
 /* The same, passing over the descendants of `node`. */

@@ -171,12 +171,13 @@ static int tide_warn(lua_State *L) {
   return 0;
 }
 
-/* For an error that a server has caught in a handler: returns its traceback, and lets a test see
- * it. */
+/* note_caught(err[, traceback]), for an error of a server's handler: lets a test see it, and returns
+ * its traceback. */
 static int note_caught(lua_State *L) {
   Loop *loop = loop_of(L);
-  lua_settop(L, 1);
-  traceback_push_recorded(L, loop, loop->current ? loop->current : &loop->top, 1);
+  lua_settop(L, lua_isnoneornil(L, 2) ? 1 : 2);
+  if (lua_gettop(L) == 1)
+    traceback_push_recorded(L, loop, loop->current ? loop->current : &loop->top, 1);
   unhandled_show_observer(L);
   return 1;
 }

@@ -53,9 +53,10 @@ end
 ---Gives an error that the running task has caught to the server's "error" listeners, or else warns of it.
 ---@param emitter tide.Server
 ---@param err any
-function server.report(emitter, err)
+---@param traceback string? by default that of the running task
+function server.report(emitter, err, traceback)
   if type(err) == "table" and rawget(err, "code") == "ECANCELED" then return end
-  local traceback = core.note_caught(err)
+  traceback = core.note_caught(err, traceback)
   if emitter:listener_count("error") > 0 then
     emitter:emit("error", err)
   else

@@ -1,0 +1,301 @@
+#include <errno.h>
+#include <string.h>
+
+#include "ext/curl/curl.h"
+#include "ext/headers.h"
+
+enum { HEAD_LIMIT = 256 * 1024, PIECE_SIZE = 256 * 1024 };
+
+static const ObjectType transfer_type;
+
+/* ---- libcurl's callbacks ---- */
+
+static size_t refuse(Transfer *transfer, const char *code) {
+  transfer->refusal = code;
+  return 0;
+}
+
+/* A status line begins a new head, after one for 100 Continue or a proxy's. */
+static size_t on_header(char *line, size_t one, size_t length, void *context) {
+  (void)one;
+  Transfer *transfer = context;
+  if (length > 5 && memcmp(line, "HTTP/", 5) == 0) {
+    transfer->head.start = transfer->head.end = 0;
+    return length;
+  }
+  if (buffer_length(&transfer->head) + length > HEAD_LIMIT) return refuse(transfer, "ETOOBIG");
+  return core->buffer_append(&transfer->head, line, length) ? length : refuse(transfer, "ENOMEM");
+}
+
+static void wake(Transfer *transfer, void (*finish)(Op *)) {
+  Op *waiter = transfer->waiter;
+  transfer->waiter = NULL;
+  if (waiter) finish(waiter);
+}
+
+static size_t on_body(char *bytes, size_t one, size_t length, void *context) {
+  (void)one;
+  Transfer *transfer = context;
+  if (transfer->streams && buffer_length(&transfer->body) >= PIECE_SIZE) {
+    transfer->is_paused = true;
+    return CURL_WRITEFUNC_PAUSE;
+  }
+  transfer->received += (double)length;
+  if (transfer->received > transfer->max_body) return refuse(transfer, "ETOOBIG");
+  if (!core->buffer_append(&transfer->body, bytes, length)) return refuse(transfer, "ENOMEM");
+  if (transfer->streams && length > 0) wake(transfer, core->op_finish);
+  return length;
+}
+
+/* When a kept connection dies with no answer, libcurl comes here a second time, on a new one. */
+static int on_request(void *context, char *address, char *own_address, int port, int own_port) {
+  (void)address, (void)own_address, (void)port, (void)own_port;
+  Transfer *transfer = context;
+  if (transfer->has_left && !transfer->is_idempotent) {
+    refuse(transfer, "ECONNRESET");
+    return CURL_PREREQFUNC_ABORT;
+  }
+  transfer->has_left = true;
+  return CURL_PREREQFUNC_OK;
+}
+
+/* An HTTP/2 server that refuses a stream promises that it did nothing, and libcurl tells only its
+ * log. */
+static int on_log(CURL *handle, curl_infotype type, char *text, size_t length, void *context) {
+  (void)handle;
+  static const char sign[] = "REFUSED_STREAM, retrying";
+  if (type == CURLINFO_TEXT && length >= strlen(sign) && memcmp(text, sign, strlen(sign)) == 0)
+    ((Transfer *)context)->has_left = false;
+  return 0;
+}
+
+void transfer_prepare_handle(CURL *handle) {
+  curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_header);
+  curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body);
+  curl_easy_setopt(handle, CURLOPT_PREREQFUNCTION, on_request);
+  curl_easy_setopt(handle, CURLOPT_DEBUGFUNCTION, on_log);
+  curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
+  curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING, "");
+  curl_easy_setopt(handle, CURLOPT_USERAGENT, "tide");
+  curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+  curl_easy_setopt(handle, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+  /* Otherwise ending a transfer blocks until its name has been resolved. */
+  curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
+  /* The trusted certificates are cached only if they come from one file alone. */
+  const char *bundle = NULL;
+  curl_easy_getinfo(handle, CURLINFO_CAINFO, &bundle);
+  if (bundle) curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
+#endif
+}
+
+/* ---- Its life ---- */
+
+static void note_status(Transfer *transfer) {
+  if (transfer->handle)
+    curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &transfer->status);
+}
+
+static void release_handle(Transfer *transfer) {
+  if (!transfer->handle) return;
+  if (transfer->is_added) multi_remove(transfer->multi, transfer->handle);
+  curl_easy_setopt(transfer->handle, CURLOPT_ERRORBUFFER, NULL);
+  curl_easy_setopt(transfer->handle, CURLOPT_VERBOSE, 0L);
+  bool is_sound = transfer->is_done && transfer->result == CURLE_OK;
+  multi_give_handle(transfer->multi, transfer->handle, transfer->is_plain && is_sound);
+  curl_slist_free_all(transfer->request_headers);
+  jar_release(transfer->jar);
+  transfer->handle = NULL;
+}
+
+void transfer_finish(CURL *handle, CURLcode result) {
+  Transfer *transfer;
+  curl_easy_getinfo(handle, CURLINFO_PRIVATE, (char **)&transfer);
+  curl_easy_getinfo(handle, CURLINFO_OS_ERRNO, &transfer->system_error);
+  note_status(transfer);
+  transfer->result = result;
+  transfer->is_done = true;
+  release_handle(transfer);
+  wake(transfer, core->op_finish_now);
+}
+
+static void close_resource(lua_State *L, Resource *resource) {
+  (void)L;
+  Transfer *transfer = CONTAINER_OF(resource, Transfer, resource);
+  release_handle(transfer);
+  core->buffer_free(&transfer->head);
+  core->buffer_free(&transfer->body);
+  transfer->is_done = true;
+  transfer->result = CURLE_ABORTED_BY_CALLBACK;
+  transfer->refusal = "ECANCELED";
+  wake(transfer, core->op_finish);
+}
+
+static void point_at(CURL *handle, Transfer *transfer) {
+  static const CURLoption options[] = {CURLOPT_PRIVATE, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA,
+                                       CURLOPT_PREREQDATA, CURLOPT_DEBUGDATA};
+  for (size_t i = 0; i < sizeof options / sizeof *options; i++)
+    curl_easy_setopt(handle, options[i], transfer);
+  curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->error);
+}
+
+/* start(request). libcurl reads the body in place, so that is the transfer's user value. */
+static int start_transfer(lua_State *L) {
+  static const ResourceKind resource = {"http", close_resource};
+  Loop *loop = loop_of(L);
+  luaL_checktype(L, 1, LUA_TTABLE);
+  Multi *multi = multi_of(L);
+  Transfer *transfer = core->object_new(L, &transfer_type, sizeof *transfer, 1);
+  lua_getfield(L, 1, "body");
+  lua_setiuservalue(L, -2, 1);
+  transfer->multi = multi;
+  core->resource_open(loop, &transfer->resource, &resource, origin_inherited(loop));
+  if (!(transfer->handle = multi_take_handle(multi))) core->error_raise_no_memory(L);
+  point_at(transfer->handle, transfer);
+  transfer_configure(L, transfer, 1);
+  if (!(transfer->is_added = multi_add(multi, transfer->handle))) core->error_raise_no_memory(L);
+  return 1;
+}
+
+static int method_close(lua_State *L) {
+  Transfer *transfer = object_check(L, 1, &transfer_type);
+  core->resource_close(L, loop_of_finalizer(L), &transfer->resource);
+  return 0;
+}
+
+static int method_has_left(lua_State *L) {
+  lua_pushboolean(L, ((Transfer *)object_check(L, 1, &transfer_type))->has_left);
+  return 1;
+}
+
+/* ---- Waiting for it ---- */
+
+typedef struct NextOp {
+  Op op;
+  Transfer *transfer;
+} NextOp;
+
+static void start_next(Op *op) {
+  Transfer *transfer = ((NextOp *)op)->transfer;
+  transfer->waiter = op;
+  if (transfer->is_done || (transfer->streams && buffer_length(&transfer->body) > 0)) {
+    wake(transfer, core->op_finish);
+  } else if (transfer->is_paused) {
+    transfer->is_paused = false;
+    CURLcode result = curl_easy_pause(transfer->handle, CURLPAUSE_CONT);
+    if (result != CURLE_OK) transfer_finish(transfer->handle, result);
+    multi_ask_for_chores(transfer->multi);
+  }
+}
+
+static Abort abort_next(Op *op) {
+  ((NextOp *)op)->transfer->waiter = NULL;
+  return ABORT_STOPPED;
+}
+
+static const char *code_of(const Transfer *transfer) {
+  if (transfer->refusal) return transfer->refusal;
+  switch (transfer->result) {
+  case CURLE_COULDNT_RESOLVE_HOST:
+  case CURLE_COULDNT_RESOLVE_PROXY: return "ENOTFOUND";
+  case CURLE_COULDNT_CONNECT:
+    return transfer->system_error == ENETUNREACH    ? "ENETUNREACH"
+           : transfer->system_error == EHOSTUNREACH ? "EHOSTUNREACH"
+                                                    : "ECONNREFUSED";
+  case CURLE_OPERATION_TIMEDOUT: return "ETIMEDOUT";
+  case CURLE_GOT_NOTHING:
+  case CURLE_SEND_ERROR:
+  case CURLE_RECV_ERROR:
+  case CURLE_PARTIAL_FILE:
+  case CURLE_SEND_FAIL_REWIND:
+  case CURLE_HTTP2:
+  case CURLE_HTTP2_STREAM: return "ECONNRESET";
+  case CURLE_PEER_FAILED_VERIFICATION:
+  case CURLE_SSL_CACERT_BADFILE:
+  case CURLE_SSL_CERTPROBLEM: return "ECERT";
+  case CURLE_URL_MALFORMAT: return "EINVAL";
+  case CURLE_OUT_OF_MEMORY: return "ENOMEM";
+  default: return "EPROTO";
+  }
+}
+
+static int push_failure(lua_State *L, const Transfer *transfer) {
+  const char *code = code_of(transfer);
+  const char *text = strcmp(code, "ETOOBIG") == 0 ? "the response is too large"
+                     : strcmp(code, "ECONNRESET") == 0 && transfer->refusal
+                         ? "the connection closed before the answer"
+                     : transfer->error[0] && !transfer->refusal
+                         ? transfer->error
+                         : curl_easy_strerror(transfer->result);
+  core->error_push(L, code, "%s", text);
+  return OP_FAILED;
+}
+
+/* Pushes the bytes from `start` to `end` without the blanks around them. */
+static void push_trimmed(lua_State *L, const char *start, const char *end) {
+  while (start < end && (unsigned char)*start <= ' ') start++;
+  while (end > start && (unsigned char)end[-1] <= ' ') end--;
+  lua_pushlstring(L, start, (size_t)(end - start));
+}
+
+/* A line that begins with a blank continues the one before. */
+static void unfold(char *head, size_t length) {
+  for (char *end = head + length, *at = head; (at = memchr(at, '\n', (size_t)(end - at))); at++) {
+    if (at + 1 == end || (at[1] != ' ' && at[1] != '\t')) continue;
+    at[0] = ' ';
+    if (at > head && at[-1] == '\r') at[-1] = ' ';
+  }
+}
+
+/* The head is in a Lua string by now, since a finalizer could close the transfer meanwhile. */
+static void push_headers(lua_State *L, Buffer *head) {
+  size_t length = buffer_length(head);
+  if (length > 0) unfold(head->memory, length);
+  const char *line = lua_pushlstring(L, buffer_bytes(head), length), *end = line + length;
+  lua_createtable(L, 0, 8);
+  for (const char *stop; (stop = memchr(line, '\n', (size_t)(end - line))); line = stop + 1) {
+    const char *colon = memchr(line, ':', (size_t)(stop - line));
+    if (!colon) continue;
+    push_trimmed(L, colon + 1, stop);
+    headers_add(L, line, (size_t)(colon - line));
+  }
+  lua_remove(L, -2);
+}
+
+/* Gives whether it is done, the body or the next piece of it, the status and, at the end, the
+ * headers. */
+static int push_next(lua_State *L, Op *op) {
+  Transfer *transfer = ((NextOp *)op)->transfer;
+  if (transfer->is_done && transfer->result != CURLE_OK) return push_failure(L, transfer);
+  bool is_done = transfer->is_done;
+  note_status(transfer);
+  lua_pushboolean(L, is_done);
+  lua_pushlstring(L, buffer_bytes(&transfer->body), buffer_length(&transfer->body));
+  transfer->body.start = transfer->body.end = 0;
+  lua_pushinteger(L, transfer->status);
+  if (is_done) push_headers(L, &transfer->head);
+  return 3 + is_done;
+}
+
+static int method_next(lua_State *L) {
+  static const OpKind kind = {"http", start_next, abort_next, push_next, .discard = NULL};
+  Transfer *transfer = object_check(L, 1, &transfer_type);
+  NextOp *op = core->op_new(L, &kind, sizeof *op);
+  op->transfer = transfer;
+  core->op_anchor(L, &op->op, 1, 1);
+  if (transfer->waiter) core->error_raise(L, "EBUSY", "the transfer is being read already");
+  return core->op_wait(L, &op->op);
+}
+
+static const luaL_Reg methods[] = {{"next", method_next},
+                                   {"has_left", method_has_left},
+                                   {"__close", method_close},
+                                   {"__gc", method_close},
+                                   {NULL, NULL}};
+static const ObjectType transfer_type = {"tide.transfer", NULL, methods};
+
+void transfers_open(lua_State *L) {
+  static const luaL_Reg functions[] = {{"start", start_transfer}, {NULL, NULL}};
+  core->object_define(L, &transfer_type);
+  core->loop_set_functions(L, functions);
+}

@@ -1,0 +1,66 @@
+/* URLs and dates, read by the same code that will act on them. */
+#include "ext/curl/curl.h"
+
+/* Holds libcurl's memory while Lua allocates. */
+typedef struct Url {
+  Object object;
+  CURLU *url;
+  char *piece;
+} Url;
+
+static int collect_url(lua_State *L) {
+  Url *url = lua_touserdata(L, 1);
+  curl_free(url->piece);
+  curl_url_cleanup(url->url);
+  url->piece = NULL;
+  url->url = NULL;
+  return 0;
+}
+
+static const luaL_Reg methods[] = {{"__gc", collect_url}, {NULL, NULL}};
+static const ObjectType url_type = {"tide.url", NULL, methods};
+
+static void set_piece(lua_State *L, Url *url, const char *name, CURLUPart part, unsigned flags) {
+  curl_free(url->piece);
+  if (curl_url_get(url->url, part, &url->piece, flags) == CURLUE_OUT_OF_MEMORY)
+    core->error_raise_no_memory(L);
+  core->error_set_field(L, name, url->piece);
+}
+
+/* parse(url[, reference]) gives the pieces and the `whole`, or nil and what is wrong. */
+static int parse_url(lua_State *L) {
+  const char *text = core->args_text(L, 1, NULL);
+  const char *reference = lua_isnoneornil(L, 2) ? NULL : core->args_text(L, 2, NULL);
+  Url *url = core->object_new(L, &url_type, sizeof *url, 0);
+  if (!(url->url = curl_url())) core->error_raise_no_memory(L);
+  CURLUcode result = curl_url_set(url->url, CURLUPART_URL, text, CURLU_NON_SUPPORT_SCHEME);
+  if (!result && reference)
+    result = curl_url_set(url->url, CURLUPART_URL, reference, CURLU_NON_SUPPORT_SCHEME);
+  if (result) {
+    lua_pushnil(L);
+    lua_pushstring(L, curl_url_strerror(result));
+    return 2;
+  }
+  lua_createtable(L, 0, 8);
+  set_piece(L, url, "scheme", CURLUPART_SCHEME, 0);
+  set_piece(L, url, "host", CURLUPART_HOST, 0);
+  set_piece(L, url, "port", CURLUPART_PORT, CURLU_DEFAULT_PORT);
+  set_piece(L, url, "path", CURLUPART_PATH, 0);
+  set_piece(L, url, "query", CURLUPART_QUERY, 0);
+  set_piece(L, url, "whole", CURLUPART_URL, CURLU_NO_DEFAULT_PORT);
+  return 1;
+}
+
+/* Gives milliseconds since 1970, or nothing. */
+static int parse_date(lua_State *L) {
+  time_t seconds = curl_getdate(core->args_bytes(L, 1, NULL), NULL);
+  lua_pushnumber(L, (double)seconds * 1e3);
+  return seconds != -1;
+}
+
+void urls_open(lua_State *L) {
+  static const luaL_Reg functions[] = {
+      {"parse_url", parse_url}, {"parse_date", parse_date}, {NULL, NULL}};
+  core->object_define(L, &url_type);
+  core->loop_set_functions(L, functions);
+}

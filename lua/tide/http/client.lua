@@ -1,0 +1,171 @@
+---The calls of a client: its defaults, its queue for each origin, and the form with a callback.
+local tide = require "tide"
+local core = require "tide.core"
+local check = require "tide.internal.check"
+local Gate = require "tide.jobs.gate"
+local curl = require "tide.http.curl"
+local exchange = require "tide.http.exchange"
+local request = require "tide.http.request"
+local url = require "tide.http.url"
+
+local DEFAULT_CONNECTIONS = 64
+local METHODS = { get = "GET", head = "HEAD", post = "POST", put = "PUT", patch = "PATCH", delete = "DELETE" }
+local ORIGIN = "^[Hh][Tt][Tt][Pp][Ss]?://[^/?#]+"
+
+local CLIENT_RULES = setmetatable({
+  base_url = check.rule("http or https URL", function(value) return type(value) == "string" and value:find(ORIGIN) end),
+  connections = check.count(1),
+  cookies = check.boolean,
+}, { __index = request.DEFAULT_RULES })
+
+---@class tide.ClientOptions: tide.RequestOptions
+---@field base_url string?
+---@field connections integer? the most requests at a time to one origin
+---@field cookies boolean?
+
+---@alias tide.HttpCallback fun(err: tide.Error?, response: tide.Response?)
+---@alias tide.HttpCall fun(url: string, options?: tide.RequestOptions|tide.HttpCallback, callback?: tide.HttpCallback): tide.Response
+
+---@class tide.HttpClient
+---@field request fun(options: tide.RequestOptions, callback?: tide.HttpCallback): tide.Response
+---@field get tide.HttpCall
+---@field head tide.HttpCall
+---@field post tide.HttpCall
+---@field put tide.HttpCall
+---@field patch tide.HttpCall
+---@field delete tide.HttpCall
+
+---@class tide.ClientState
+---@field defaults tide.RequestOptions?
+---@field base_url string?
+---@field connections number
+---@field jar userdata?
+---@field gates table<string, tide.Gate> for the origins that have requests under way
+
+---libcurl slows down badly when it is handed more than it can run, so the rest wait here.
+---@param state tide.ClientState
+---@param origin string
+---@param made tide.HttpRequest
+---@return tide.Response
+local function run_in_turn(state, origin, made)
+  core.begin_wait()
+  local gate = state.gates[origin] or Gate.new(state.connections)
+  state.gates[origin] = gate
+  local place <close> = gate:join()
+  if not place.is_promised then place:wait() end
+  local response = exchange.run(made --[[@as tide.Exchange]])
+  return response
+end
+
+---@class tide.HttpPending
+---@field package task tide.Task
+---@field package is_cancelled boolean?
+local Pending = { __name = "tide.request" }
+Pending.__index = Pending
+
+---@return tide.HttpPending
+function Pending:cancel()
+  self.is_cancelled = true
+  self.task:cancel()
+  return self
+end
+
+---An executor has no parent, so the request is nobody's child, as rule 2 asks.
+---@param callback tide.HttpCallback
+---@param ... any for `run_in_turn`
+---@return tide.HttpPending
+local function run_in_background(callback, ...)
+  local arguments, pending = table.pack(...), setmetatable({}, Pending)
+  tide.promise(function() pending.task = tide.spawn(run_in_turn, table.unpack(arguments, 1, arguments.n)) end)
+  local function call_back(err, response)
+    if pending.is_cancelled and not (type(err) == "table" and err.code == "ECANCELED") then
+      err, response = core.error("ECANCELED", "operation canceled"), nil
+    end
+    callback(err, response)
+  end
+  pending.task:next(function(response) call_back(nil, response) end, function(err) call_back(err) end)
+  return pending
+end
+
+---A client's credentials are for its own origin.
+---@param state tide.ClientState
+---@param address string
+---@return string address
+---@return tide.RequestOptions? defaults
+local function apply_base(state, address)
+  local base = assert(state.base_url)
+  if not address:find("^%a[%w+.-]*://") then
+    local is_bare = address == "" or address:find("^[?#]")
+    return is_bare and base .. address or base:gsub("/+$", "") .. "/" .. address:gsub("^/+", ""), state.defaults
+  end
+  if not address:find(ORIGIN) or url.parse(address).origin == url.parse(base).origin then return address, state.defaults end
+  local defaults = {}
+  for key, value in pairs(state.defaults) do
+    defaults[key] = value
+  end
+  defaults.auth, defaults.query, defaults.headers = nil, nil, exchange.harmless_headers(defaults.headers)
+  return address, defaults
+end
+
+---@param state tide.ClientState
+---@param name string the function's
+---@param method string
+---@param address any
+---@param options tide.RequestOptions?
+---@param callback any
+---@return any response or, with a callback, the request
+local function call(state, name, method, address, options, callback)
+  if type(address) ~= "string" then check.fail(name, 1, "URL expected, got " .. type(address)) end
+  if callback ~= nil then check.argument(name, name == "request" and 2 or 3, callback, check.callable) end
+  local defaults = state.defaults
+  if state.base_url then address, defaults = apply_base(state, address) end
+  local origin = address:match(ORIGIN)
+  if not origin then check.fail(name, 1, "a URL that begins with http:// or https:// expected") end
+  local made = request.make(name, method, address, defaults, options)
+  made.jar = state.jar
+  if callback then return run_in_background(callback, state, origin:lower(), made) end
+  local response = run_in_turn(state, origin:lower(), made)
+  return response
+end
+
+---@param options tide.ClientOptions?
+---@return tide.ClientState
+local function new_state(options)
+  local given = check.options("client", 1, options, CLIENT_RULES)
+  local defaults = options and {}
+  for key, value in pairs(given) do
+    if request.DEFAULT_RULES[key] then defaults[key] = value end
+  end
+  return {
+    defaults = defaults, base_url = given.base_url, connections = given.connections or DEFAULT_CONNECTIONS,
+    jar = given.cookies and curl().new_jar() or nil,
+    -- A gate is held by those who are in it, and by nothing else.
+    gates = setmetatable({}, { __mode = "v" }),
+  }
+end
+
+---Its calls work with a colon or with a dot.
+---@param options tide.ClientOptions?
+---@return tide.HttpClient
+local function new_client(options)
+  local state, client = new_state(options), {}
+  for name, method in pairs(METHODS) do
+    client[name] = function(address, given, callback, last)
+      if address == client then address, given, callback = given, callback, last end
+      if callback == nil and given ~= nil and check.is_callable(given) then given, callback = nil, given end
+      if given ~= nil then check.options(name, 2, given, request.RULES) end
+      local result = call(state, name, method, address, given, callback)
+      return result
+    end
+  end
+  function client.request(given, callback, last)
+    if given == client then given, callback = callback, last end
+    check.argument("request", 1, given, check.table)
+    check.options("request", 1, given, request.WHOLE_RULES)
+    local result = call(state, "request", (given.method or "GET"):upper(), given.url, given, callback)
+    return result
+  end
+  return client
+end
+
+return { new = new_client }

@@ -1,0 +1,242 @@
+---One request, from its first byte to the response at the end of its redirects.
+local tide = require "tide"
+local core = require "tide.core"
+local curl = require "tide.http.curl"
+local output = require "tide.http.output"
+local add_multipart = require("tide.http.request").add_multipart
+local url = require "tide.http.url"
+
+local DEFAULT_TIMEOUT_MS, DEFAULT_REDIRECTS = 30000, 10
+local REDIRECTS = { [301] = true, [302] = true, [303] = true, [307] = true, [308] = true }
+-- Failures of the network, which may pass.
+local PASSING = {
+  ECONNREFUSED = true, ECONNRESET = true, ETIMEDOUT = true, ENOTFOUND = true, ENETUNREACH = true, EHOSTUNREACH = true,
+}
+
+---@class tide.Response
+---@field status integer
+---@field headers table<string, string|string[]>
+---@field body string
+---@field url string
+local Response = { __name = "tide.response" }
+Response.__index = Response
+
+---@return any
+function Response:json()
+  local value = require("tide.json").decode(self.body)
+  return value
+end
+
+---@class tide.Exchange: tide.HttpRequest
+---@field transfer tide.Transfer? the current one
+---@field has_taken_effect boolean? whether a request that is not idempotent has, and was answered with 303
+---@field write fun(piece: string)?
+---@field has_written boolean?
+---@field output_error any
+
+local exchange = {}
+
+---libcurl drops a header with no value unless it ends in a semicolon, and takes a colon alone to remove its own.
+---@param name string
+---@param value string|number|false
+---@return string
+local function header_line(name, value)
+  if value == false then return name .. ":" end
+  return tostring(value):find("[^ \t]") and name .. ": " .. value or name .. ";"
+end
+
+---A wrong length would have the server read the rest as another request, so that is left to libcurl.
+---@param request tide.Exchange
+---@return string[]?
+local function header_lines(request)
+  if not request.headers then return nil end
+  local lines = { request.body and not request.headers.expect and "expect:" or nil }
+  for name, value in pairs(request.headers) do
+    if name ~= "content-length" then
+      for _, member in ipairs(type(value) == "table" and value or { value }) do
+        lines[#lines + 1] = header_line(name, member)
+      end
+    end
+  end
+  return lines
+end
+
+---@param request tide.Exchange
+---@param piece string
+local function write(request, piece)
+  if piece == "" then return end
+  request.has_written = true
+  local ok, err = pcall(request.write, piece)
+  if ok then return end
+  request.output_error = err
+  error(err, 0)
+end
+
+---Only a successful response's body goes to the output.
+---@param request tide.Exchange
+---@param transfer tide.Transfer
+---@return integer status
+---@return table headers
+---@return string body
+local function receive_in_pieces(request, transfer)
+  local kept = {}
+  while true do
+    local is_done, piece, status, headers = transfer:next()
+    if status < 300 then write(request, piece) else kept[#kept + 1] = piece end
+    if is_done then return status, headers, table.concat(kept) end
+  end
+end
+
+---@param request tide.Exchange
+---@return tide.Response
+local function send(request)
+  request.lines = header_lines(request)
+  local transfer <close> = curl().start(request)
+  request.transfer = transfer
+  local status, headers, body, _
+  if request.write then
+    status, headers, body = receive_in_pieces(request, transfer)
+  else
+    _, body, status, headers = transfer:next()
+  end
+  return setmetatable({ status = status, headers = headers, body = body, url = request.url }, Response)
+end
+
+---@param code string
+---@param text string
+---@param response tide.Response
+local function refuse_redirect(code, text, response)
+  error(core.error(code, text, { status = response.status, response = response }))
+end
+
+---Keeps only the headers that say nothing of the caller.
+---@param headers tide.Headers?
+---@return tide.Headers
+function exchange.harmless_headers(headers)
+  local kept = {}
+  for name, value in pairs(headers or {}) do
+    if name:lower():find("^accept") or name:lower() == "user-agent" then kept[name] = value end
+  end
+  return kept
+end
+
+---@param request tide.Exchange
+local function leave_origin(request)
+  local content_type = request.body and request.headers and request.headers["content-type"]
+  request.headers = exchange.harmless_headers(request.headers)
+  request.headers["content-type"] = content_type
+  if type(request.tls) == "table" then request.tls = { ca = request.tls.ca, verify = request.tls.verify } end
+end
+
+---@param request tide.Exchange
+local function turn_into_get(request)
+  request.has_taken_effect = request.has_taken_effect or not request.idempotent
+  request.method, request.body, request.idempotent = "GET", nil, true
+  for name in pairs(request.headers or {}) do
+    if name:find("^content%-") then request.headers[name] = nil end
+  end
+end
+
+---@param request tide.Exchange
+---@param response tide.Response
+local function follow(request, response)
+  local status, method = response.status, request.method
+  if status <= 302 and (method == "POST" or method == "PATCH") then
+    refuse_redirect("EREDIRECT", ("a %d would turn the %s into a GET"):format(status, method), response)
+  end
+  local ok, target = pcall(url.resolve, request.url, response.headers.location)
+  if not (ok and target:lower():find("^https?://")) then
+    refuse_redirect("EREDIRECT", "a redirect leads to something other than an http or https URL", response)
+  end
+  if status == 303 and method ~= "HEAD" then turn_into_get(request) end
+  if url.parse(target).origin ~= url.parse(request.url).origin then leave_origin(request) end
+  request.url = url.escape(target)
+end
+
+---libcurl would send even a request for this machine to the proxy that the environment names.
+---@param address string
+---@return boolean
+local function is_local(address)
+  local host = address:match("^%a+://([^/?#]*)"):match("[^@]*$"):lower()
+  return (host:find("^127%.[%d.:]*$") or host:find("^localhost[:%d]*$") or host:find("^%[::1%]")) ~= nil
+end
+
+local HAS_PROXY = os.getenv("http_proxy") or os.getenv("https_proxy") or os.getenv("HTTPS_PROXY")
+  or os.getenv("all_proxy") or os.getenv("ALL_PROXY")
+
+---@param request tide.Exchange
+---@return tide.Response
+local function send_and_follow(request)
+  local limit, proxy = request.redirects or DEFAULT_REDIRECTS, request.proxy
+  for followed = 0, math.huge do
+    if proxy == false or proxy == nil then request.proxy = (proxy == false or not HAS_PROXY or is_local(request.url)) and "" or nil end
+    local response = send(request)
+    if limit == 0 or not (REDIRECTS[response.status] and response.headers.location) then return response end
+    if followed >= limit then refuse_redirect("EREDIRECT", ("more than %d redirects"):format(limit), response) end
+    follow(request, response)
+  end
+end
+
+---@param request tide.Exchange
+---@return tide.Response
+local function perform(request)
+  if request.multipart then add_multipart(request) end
+  if type(request.output) ~= "string" then
+    request.write = request.output --[[@as function?]]
+    return send_and_follow(request)
+  end
+  return output.to_file(request.output --[[@as string]], function(write_piece)
+    request.write = write_piece
+    return send_and_follow(request)
+  end)
+end
+
+---@param value any seconds, or a date
+---@return number? ms
+local function retry_after(value)
+  if type(value) ~= "string" then return nil end
+  local seconds = value:find("^%d+%.?%d*$") and tonumber(value)
+  if seconds then return seconds * 1000.0 end
+  local time = curl().parse_date(value)
+  return time and math.max(time - tide.time(), 0)
+end
+
+---@param response tide.Response
+---@return tide.Error
+local function status_error(response)
+  local status = response.status
+  local may_pass = status == 408 or status == 425 or status == 429 or status >= 500 and status ~= 501 and status ~= 505
+  return core.error("EHTTP", "status " .. status, {
+    status = status, response = response, retryable = may_pass, retry_after = retry_after(response.headers["retry-after"]),
+  })
+end
+
+---Says whether the request left, and whether it can be repeated without anything happening twice.
+---@param err any
+---@param request tide.Exchange
+local function explain(err, request)
+  local metatable = getmetatable(err)
+  local is_tides = type(metatable) == "table" and metatable.__name == "tide.error"
+  if not is_tides or err.code == "EINTR" or err.code == "EUNHANDLED" then return end
+  if rawequal(err, request.output_error) and err.code ~= "ECANCELED" then return end
+  local has_left = request.transfer ~= nil and request.transfer:has_left()
+  local ok, place = pcall(url.parse, request.url)
+  err.sent, err.url, err.host = has_left or request.has_taken_effect == true, request.url, ok and place.host or nil
+  if ok then err.message = ("%s, %s %s"):format(err.message, request.method, place.origin) end
+  if err.retryable == nil then err.retryable = PASSING[err.code] == true and (request.idempotent or not has_left) end
+  if request.has_taken_effect or request.has_written and type(request.output) ~= "string" then err.retryable = false end
+end
+
+---Waits.
+---@param request tide.Exchange
+---@return tide.Response
+function exchange.run(request)
+  local within = request.timeout and tide.timeout or core.real_timeout
+  local ok, result = pcall(within, request.timeout or DEFAULT_TIMEOUT_MS, perform, request)
+  if ok and (result.status < 400 or request.check == false) then return result end
+  if ok then result = status_error(result) end
+  explain(result, request)
+  error(result, 0)
+end
+
+return exchange

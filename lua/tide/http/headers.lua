@@ -1,0 +1,51 @@
+---Headers that a script gives, for a request or a response.
+local headers = {}
+
+---@alias tide.Headers table<string, string|number|string[]|false>
+
+local NOT_TOKEN = "[^A-Za-z0-9!#$%%&'*+.^_`|~-]"
+
+---@param text any
+---@return boolean
+function headers.is_token(text)
+  return type(text) == "string" and text ~= "" and not text:find(NOT_TOKEN)
+end
+
+---The value is not quoted, since it may be a secret.
+---@param name string
+---@param value any
+---@return string?
+local function value_problem(name, value)
+  if math.type(value) then return nil end
+  if type(value) ~= "string" then return ("header '%s': string expected, got %s"):format(name, type(value)) end
+  if value:find("[%z\r\n]") then return ("header '%s' contains a CR, an LF or a NUL"):format(name) end
+end
+
+---@type tide.Rule
+function headers.rule(given)
+  if type(given) ~= "table" then return "table expected, got " .. type(given) end
+  for name, value in pairs(given) do
+    if not headers.is_token(name) then return ("%q is not a header's name"):format(tostring(name)) end
+    if type(value) == "table" then
+      for _, member in pairs(value) do
+        local problem = value_problem(name, member)
+        if problem then return problem end
+      end
+    elseif value ~= false then
+      local problem = value_problem(name, value)
+      if problem then return problem end
+    end
+  end
+end
+
+---@param target tide.Headers gets them, under names in lower case
+---@param given tide.Headers?
+---@return tide.Headers target
+function headers.merge(target, given)
+  for name, value in pairs(given or {}) do
+    target[name:lower()] = value
+  end
+  return target
+end
+
+return headers
