@@ -59,6 +59,7 @@ MODULES := $(BUILD)/tide/core.so $(FOUND_PARTS:%=$(BUILD)/tide/ext/%.so)
 LUA_SOURCES := $(call files_in,lua,*.lua)
 PRELOAD_SOURCES := $(wildcard spec/support/preload/*.c)
 SPEC_PARTS := $(PRELOAD_SOURCES:spec/support/preload/%.c=$(BUILD)/spec/%.so) $(BUILD)/spec/scarce.so
+NGINX := $(BUILD)/spec/nginx
 DEMO := timeout_order timeout_vs_immediate io_then_immediate microtasks late_timer find_pattern \
         emitter_pitfalls thread_pool heavy_work side_by_side chat
 
@@ -124,10 +125,10 @@ run-examples: $(MODULES)
 
 RUN_SPECS = $(TIDE_LUA) $(BUSTED) --ignore-lua $(BUSTED_FLAGS) $(SPEC)
 
-run-specs: $(MODULES) $(SPEC_PARTS)
+run-specs: $(MODULES) $(SPEC_PARTS) $(NGINX)
 	$(RUN_SPECS)
 
-bench: $(MODULES)
+bench: $(MODULES) $(NGINX)
 	@$(LUA) bench/run.lua $(sort $(wildcard bench/*/rows.lua))
 
 # ---- What specs need built ----
@@ -135,6 +136,9 @@ bench: $(MODULES)
 $(BUILD)/spec/%.so: spec/support/preload/%.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(LANGUAGE_FLAGS) -pthread -fPIC -O2 -shared $< -ldl -o $@
+
+$(NGINX):
+	@tools/nginx $@
 
 ALLOCATORS := malloc calloc realloc strdup strndup
 
@@ -176,7 +180,7 @@ sanitize-threads:
 	  TIDE_LUA=$(TIDE_BUILD)/threads/spec/host SPEC='$(CHOSEN_THREAD_SPECS)' \
 	  COLLECTORS=plain run-specs-plain)
 
-$(COLLECTORS:%=run-specs-%): run-specs-%: $(MODULES) $(SPEC_PARTS) $(BUILD)/spec/host
+$(COLLECTORS:%=run-specs-%): run-specs-%: $(MODULES) $(SPEC_PARTS) $(NGINX) $(BUILD)/spec/host
 	@echo "== sanitizers, collector: $* =="; TIDE_COLLECTOR=$* $(RUN_SPECS)
 
 # ---- Linters ----
