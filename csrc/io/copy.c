@@ -6,6 +6,7 @@
 
 typedef enum Tag {
   TAG_NIL,
+  TAG_JSON_NULL,
   TAG_FALSE,
   TAG_TRUE,
   TAG_INTEGER,
@@ -16,11 +17,14 @@ typedef enum Tag {
   TAG_RECENT_KEY /* a place alone */
 } Tag;
 
+/* The metatables that mean the same in every state, and so go along. */
+typedef enum Mark { MARK_NONE, MARK_ERROR, MARK_JSON_ARRAY } Mark;
+
 /* A table's content is `length` values for the keys from 1 on, then `pairs` keys with values. */
 typedef struct Shape {
   int length, pairs;
   int parent; /* the number of the table in which it was first seen, or 0 */
-  bool is_error;
+  Mark mark;
   const void *address; /* the writer finds a table's number by this */
   int next_in_bucket;
 } Shape;
@@ -28,8 +32,8 @@ typedef struct Shape {
 enum { RECENT_KEYS = 64, FIRST_BUCKETS = 16 };
 enum { FIRST_CAPACITY = 64, WORKING_ROOM = LUA_MINSTACK, PATH_STEPS = 20, KEY_LENGTH = 60 };
 
-/* Its address is the registry key of the metatable of errors. */
-static const char error_key;
+/* Their addresses are the registry keys of the metatables. */
+static const char mark_keys[MARK_JSON_ARRAY + 1];
 
 static int count_tables(const Parcel *parcel) {
   return (int)(buffer_length(&parcel->shapes) / sizeof(Shape));
@@ -39,12 +43,20 @@ static Shape *shape_of(const Parcel *parcel, int number) {
   return (Shape *)(void *)parcel->shapes.memory + (number - 1);
 }
 
+static Mark mark_of(lua_State *L, int table) {
+  if (!lua_getmetatable(L, table)) return MARK_NONE;
+  Mark found = MARK_NONE;
+  for (Mark mark = MARK_ERROR; mark <= MARK_JSON_ARRAY; mark++) {
+    lua_rawgetp(L, LUA_REGISTRYINDEX, &mark_keys[mark]);
+    if (lua_rawequal(L, -1, -2)) found = mark;
+    lua_pop(L, 1);
+  }
+  lua_pop(L, 1);
+  return found;
+}
+
 bool copy_is_error(lua_State *L, int index) {
-  if (!lua_istable(L, index) || !lua_getmetatable(L, index)) return false;
-  lua_rawgetp(L, LUA_REGISTRYINDEX, &error_key);
-  bool is_error = lua_rawequal(L, -1, -2);
-  lua_pop(L, 2);
-  return is_error;
+  return lua_istable(L, index) && mark_of(L, index) == MARK_ERROR;
 }
 
 typedef struct Writer {
@@ -172,8 +184,7 @@ static int number_table(const Writer *writer, int index) {
   while (number && shape_of(parcel, number)->address != address)
     number = shape_of(parcel, number)->next_in_bucket;
   if (number) return number;
-  Shape shape = {
-      .parent = writer->current, .is_error = copy_is_error(L, index), .address = address};
+  Shape shape = {.parent = writer->current, .mark = mark_of(L, index), .address = address};
   memcpy(extend(writer, &parcel->shapes, sizeof shape), &shape, sizeof shape);
   number = count_tables(parcel);
   add_to_bucket(parcel, number);
@@ -205,6 +216,10 @@ static void write_value(const Writer *writer, int index) {
   case LUA_TSTRING: write_string(writer, index); break;
   case LUA_TTABLE:
     put(writer, TAG_TABLE, &(int){number_table(writer, index)}, sizeof(int), 0);
+    break;
+  case LUA_TLIGHTUSERDATA:
+    if (lua_touserdata(L, index)) refuse(writer, index);
+    put(writer, TAG_JSON_NULL, "", 0, 0);
     break;
   default: refuse(writer, index);
   }
@@ -296,6 +311,7 @@ static void read_value(Reader *reader) {
   lua_State *L = reader->L;
   switch ((Tag)*reader->next++) {
   case TAG_NIL: lua_pushnil(L); break;
+  case TAG_JSON_NULL: lua_pushlightuserdata(L, NULL); break;
   case TAG_FALSE: lua_pushboolean(L, false); break;
   case TAG_TRUE: lua_pushboolean(L, true); break;
   case TAG_INTEGER: lua_pushinteger(L, GET(reader, lua_Integer)); break;
@@ -314,8 +330,8 @@ static void push_empty_tables(lua_State *L, const Parcel *parcel) {
   for (int number = 1; number <= count_tables(parcel); number++) {
     const Shape *shape = shape_of(parcel, number);
     lua_createtable(L, shape->length, shape->pairs);
-    if (shape->is_error) {
-      lua_rawgetp(L, LUA_REGISTRYINDEX, &error_key);
+    if (shape->mark != MARK_NONE) {
+      lua_rawgetp(L, LUA_REGISTRYINDEX, &mark_keys[shape->mark]);
       lua_setmetatable(L, -2);
     }
     lua_rawseti(L, -2, number);
@@ -352,6 +368,9 @@ int copy_read(lua_State *L, const Parcel *parcel) {
 void copy_open(lua_State *L) {
   error_push_cancelled(L);
   lua_getmetatable(L, -1);
-  lua_rawsetp(L, LUA_REGISTRYINDEX, &error_key);
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &mark_keys[MARK_ERROR]);
   lua_pop(L, 1);
+  /* tide.json finds it by this name, whenever that loads. */
+  luaL_newmetatable(L, "tide.json.array");
+  lua_rawsetp(L, LUA_REGISTRYINDEX, &mark_keys[MARK_JSON_ARRAY]);
 }

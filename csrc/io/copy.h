@@ -19,7 +19,7 @@ typedef struct Parcel {
 void copy_write(lua_State *L, Parcel *parcel, int first, const char *name);
 /* Pushes the values, and returns how many. */
 int copy_read(lua_State *L, const Parcel *parcel);
-/* Whether the value at `index` is one of tide's errors, the one kind that keeps its metatable. */
+/* Whether the value at `index` is one of tide's errors, which keep their metatable. */
 bool copy_is_error(lua_State *L, int index);
 void copy_open(lua_State *L);
 

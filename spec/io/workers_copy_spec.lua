@@ -19,6 +19,15 @@ describe("values that go to a worker and back", function()
     assert.equal(5000, select("#", workers.run(echo, ("x"):rep(5000):byte(1, -1))))
   end)
 
+  it("keep JSON's null, and [] apart from {}", function()
+    local json = require "tide.json"
+    local text = '[[],{},null,{"a":[null]}]'
+    assert.equal(text, json.encode(workers.run(echo, json.decode(text))))
+    assert.equal(text, json.encode(workers.run(function(t) return require("tide.json").decode(t) end, text)))
+    assert.equal(text, workers.run(function(value) return require("tide.json").encode(value) end, json.decode(text)))
+    loop.raises("EINVAL", workers.run, echo, debug.upvalueid(function() return text end, 1))
+  end)
+
   it("keep cycles, shared tables and tables as keys", function()
     local shared = {}
     local value = { shared, [shared] = "key" }

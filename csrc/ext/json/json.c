@@ -45,8 +45,7 @@ static int build(lua_State *L) {
   static const luaL_Reg functions[] = {
       {"encode", encode_json}, {"decode", decode_json}, {"array", mark_array}, {NULL, NULL}};
   core->object_define(L, &scratch_type);
-  lua_createtable(L, 0, 1);
-  core->error_set_field(L, "__name", "tide.json.array");
+  luaL_newmetatable(L, "tide.json.array"); /* shared with the copying between threads */
   lua_newtable(L);
   for (const luaL_Reg *function = functions; function->name; function++) {
     lua_pushvalue(L, -2);
