@@ -1,5 +1,6 @@
 /* The standard functions that act differently in a worker. */
 #include <lualib.h>
+#include <signal.h>
 
 #include "core/error.h"
 #include "core/failure.h"
@@ -67,6 +68,18 @@ static int wrap(lua_State *L) {
   return 1;
 }
 
+/* A command inherits the thread's mask, and with a worker's it would be deaf to Ctrl-C and TERM. */
+static int start_command(lua_State *L) {
+  sigset_t none, before;
+  sigemptyset(&none);
+  lua_pushvalue(L, ORIGINAL);
+  lua_insert(L, 1);
+  pthread_sigmask(SIG_SETMASK, &none, &before);
+  int status = lua_pcall(L, lua_gettop(L) - 1, LUA_MULTRET, 0);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  return status == LUA_OK ? lua_gettop(L) : lua_error(L);
+}
+
 static void replace(lua_State *L, const char *library, const char *name, lua_CFunction function) {
   lua_getglobal(L, library);
   lua_getfield(L, -1, name);
@@ -77,6 +90,8 @@ static void replace(lua_State *L, const char *library, const char *name, lua_CFu
 
 void worker_library_open(lua_State *L) {
   replace(L, LUA_OSLIBNAME, "exit", exit_job);
+  replace(L, LUA_OSLIBNAME, "execute", start_command);
+  replace(L, LUA_IOLIBNAME, "popen", start_command);
   replace(L, LUA_COLIBNAME, "resume", resume);
   replace(L, LUA_COLIBNAME, "wrap", wrap);
 }

@@ -132,3 +132,12 @@ describe("a process with workers", function()
     assert.same({ 0, "false\tnot enough memory\n1\n" }, { result.code, result.stdout })
   end)
 end)
+
+describe("a command that a job starts", function()
+  it("can be ended by a signal, through os.execute and io.popen too", function()
+    assert.equal("nil\tsignal\t15\nnil\tsignal\t15\n", output_of [[
+      print(pool:run(function() return os.execute("kill -TERM $$") end))
+      print(pool:run(function() return io.popen("kill -TERM $$"):close() end))
+    ]])
+  end)
+end)
