@@ -26,6 +26,12 @@
 ---@field check boolean?
 ---@field max_output number?
 
+---@class tide.InputPipe: tide.Stream
+local InputPipe = {}
+
+---Sends what was written, and closes the pipe.
+function InputPipe:shutdown() end
+
 ---@class tide.core.Child
 local Child = {}
 
@@ -52,7 +58,7 @@ local process = {}
 ---@param stderr tide.Wiring
 ---@param max_output integer?
 ---@return tide.core.Child child
----@return tide.Stream? stdin
+---@return tide.InputPipe? stdin
 ---@return tide.Stream? stdout
 ---@return tide.Stream? stderr
 ---@return integer pid

@@ -123,6 +123,14 @@ static int method_shutdown(lua_State *L) {
   return op_wait(L, &op->op);
 }
 
+/* A pipe goes one way, so to end its output is to close it. */
+static int shut_down_pipe(lua_State *L) {
+  const StreamObject *object = object_check_derived(L, 1, &pipe_type);
+  if (!stream_of(L, object, "shut down")->is_writable)
+    error_raise(L, "EBADF", "attempt to shut down a pipe that is only for reading");
+  return stream_close(L);
+}
+
 /* ---- The handshake ---- */
 
 typedef struct HandshakeOp {
@@ -214,7 +222,8 @@ static const luaL_Reg methods[] = {{"shutdown", method_shutdown},
                                    {"peer", method_peer},
                                    {NULL, NULL}};
 const ObjectType socket_type = {"tide.socket", &stream_type, methods};
-const ObjectType pipe_type = {"tide.pipe", &stream_type, NULL};
+static const luaL_Reg pipe_methods[] = {{"shutdown", shut_down_pipe}, {NULL, NULL}};
+const ObjectType pipe_type = {"tide.pipe", &stream_type, pipe_methods};
 
 void sockets_open(lua_State *L) {
   static const luaL_Reg functions[] = {{"connect", net_connect},

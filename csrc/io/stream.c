@@ -298,7 +298,7 @@ static int push_close_result(lua_State *L, Op *base) {
 static const OpKind close_kind = {"close",           start_close,       abort_close,
                                   push_close_result, stream_op_discard, .is_clean_up = true};
 
-static int close_stream(lua_State *L) {
+int stream_close(lua_State *L) {
   const Loop *loop = loop_of_finalizer(L);
   const StreamObject *object = object_check(L, 1, &stream_type);
   if (!object->stream || loop->closed) return 0;
@@ -320,7 +320,7 @@ static int close_variable(lua_State *L) {
   Stream *stream = ((StreamObject *)object_check(L, 1, &stream_type))->stream;
   if (stream && stream->is_duplex && !lua_isnoneornil(L, 2))
     stream->is_given_up = stream->has_told_error = true;
-  return close_stream(L);
+  return stream_close(L);
 }
 
 static int collect_stream(lua_State *L) {
@@ -345,7 +345,7 @@ void stream_open(Loop *loop, Stream *stream, StreamObject *object, Origin origin
 
 static const luaL_Reg methods[] = {{"read", stream_read},    {"read_some", stream_read_some},
                                    {"lines", stream_lines},  {"write", stream_write},
-                                   {"close", close_stream},  {"__close", close_variable},
+                                   {"close", stream_close},  {"__close", close_variable},
                                    {"__gc", collect_stream}, {NULL, NULL}};
 
 const ObjectType stream_type = {"tide.stream", NULL, methods};

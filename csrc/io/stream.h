@@ -156,5 +156,6 @@ int stream_read(lua_State *L);
 int stream_read_some(lua_State *L);
 int stream_lines(lua_State *L);
 int stream_write(lua_State *L);
+int stream_close(lua_State *L);
 
 #endif

@@ -65,7 +65,7 @@ end
 
 ---@class tide.Child
 ---@field pid integer
----@field stdin tide.Stream?
+---@field stdin tide.InputPipe?
 ---@field stdout tide.Stream?
 ---@field stderr tide.Stream?
 local Child = { __name = "tide.child" }

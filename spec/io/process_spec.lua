@@ -160,6 +160,13 @@ describe("process.run", function()
 end)
 
 describe("process.spawn", function()
+  it("ends the child's input with shutdown, as on a socket", function()
+    local child <close> = process.spawn { "wc", "-c" }
+    loop.raises("EBADF", child.stdout.shutdown, child.stdout)
+    child.stdin:write(("x"):rep(200000)):shutdown()
+    assert.equal("200000\n", child.stdout:read("a"))
+  end)
+
   it("pipes stdin and stdout, and gives the status to every wait", function()
     local child <close> = process.spawn { "sh", "-c", "echo $$; cat" }
     assert.is_nil(child.stderr)
