@@ -229,6 +229,8 @@ describe("each", function()
     for text, arguments in pairs {
       ["#1 to 'each' (list or iterator expected, got string)"] = { "abc", print },
       ["got a table that is no list"] = { jobs.channel(), print },
+      ["pass a list without ipairs"] = { ipairs { 1 }, print },
+      ["pass a list without pairs"] = { pairs { 1 }, print },
       ["unknown option 'limit'"] = { {}, { limit = 1 }, print },
       ["option 'concurrency'"] = { {}, { concurrency = 0 }, print },
       ["option 'grace'"] = { {}, { grace = -1 }, print },

@@ -5,9 +5,13 @@ local arguments = require "tide.jobs.arguments"
 local Progress = require "tide.jobs.progress"
 local Run = require "tide.jobs.run"
 
+-- These need the state that a `for` would pass them.
+local STATELESS = { [next] = "pairs", [ipairs {}] = "ipairs" }
+
 ---A table with only named fields, such as a channel, would otherwise pass for an empty list.
 ---@type tide.Rule
 local function items_rule(value)
+  if STATELESS[value] then return ("list or iterator expected; pass a list without %s"):format(STATELESS[value]) end
   if check.is_callable(value) then return nil end
   if type(value) ~= "table" then return "list or iterator expected, got " .. type(value) end
   if #value > 0 or getmetatable(value) and getmetatable(value).__len then return nil end
