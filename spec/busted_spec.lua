@@ -33,6 +33,17 @@ describe("under the helper, a failed assertion", function()
     ]])
   end)
 
+  it("fails a test that never joins the worklist whose job made it", function()
+    assert_reports({ "unjoined: failed at 2", "joined: failed at 2", "next: passed" }, [[local list
+      local function job() assert.equal(1, 2) end
+      local function push() list = require("tide.jobs").worklist(job) list:push(1) end
+      setup(function() tide.events:on("warning", type) end)
+      it("unjoined", function() push() finally(function() tide.sleep(1) list:close() end) end)
+      it("joined", function() push() list:join() end)
+      it("next", function() tide.sleep(1) end)
+    ]])
+  end)
+
   it("fails a test that forgets to run the loop", function()
     local messages = assert_reports({ "forgets: failed at 3", "next: passed" }, [[
       it("forgets", function()

@@ -165,6 +165,7 @@ function Emitter:get_max_listeners() end
 ---@field clock tide.core.clock
 ---@field harness tide.core.harness
 ---@field events tide.Emitter emits "error" and "warning"
+---@field held_failures table<{ error: any, task: tide.Task }, true>? under busted, those that no `join` has raised
 ---@field emitter_methods table<string, function> shared by all emitters
 local core = {}
 

@@ -69,6 +69,7 @@ function Shift:__close(err)
       warn_of(err)
     else
       list.failure = { error = err, task = self.task }
+      if core.held_failures then core.held_failures[list.failure] = true end
       cancel_shifts(list)
     end
   end
@@ -161,6 +162,7 @@ function Worklist:join()
   if not ok and (not failure or is_cancellation(failure.error)) then error(err, 0) end
   if not failure then return end
   failure.is_seen = true
+  if core.held_failures then core.held_failures[failure] = nil end
   -- Raised through the task, the error keeps its traceback.
   tide.shield(failure.task.await, failure.task)
 end
