@@ -3,6 +3,7 @@
 local tide = require "tide"
 local fs = require "tide.fs"
 local check = require "tide.internal.check"
+local date = require "tide.internal.date"
 local address = require "tide.mail.address"
 local header = require "tide.mail.header"
 local mime = require "tide.mail.mime"
@@ -61,20 +62,9 @@ local OWN_HEADERS = {
   ["content-type"] = true, ["content-transfer-encoding"] = true,
 }
 
-local DAYS = { "Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat" }
-local MONTHS = { "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec" }
-
 ---@param problem string
 local function refuse(problem)
   check.fail("send", 1, problem)
-end
-
----The names are spelled out here, since `os.date` would give those of the locale.
----@return string
-local function date()
-  local now = os.date("!*t", tide.time() // 1000) --[[@as osdate]]
-  return ("%s, %02d %s %d %02d:%02d:%02d +0000"):format(
-    DAYS[now.wday], now.day, MONTHS[now.month], now.year, now.hour, now.min, now.sec)
 end
 
 ---@param attachment tide.Attachment
@@ -167,7 +157,7 @@ return function(mail)
   local head = address_header("From", from) .. address_header("To", to) .. address_header("Cc", cc)
     .. address_header("Reply-To", address.list("reply_to", mail.reply_to))
     .. (mail.subject and header.line("Subject", header.text(mail.subject)) or "")
-    .. (given.date and "" or "Date: " .. date() .. "\r\n")
+    .. (given.date and "" or "Date: " .. date(tide.time() // 1000, "+0000") .. "\r\n")
     .. (given["message-id"] and "" or header.line("Message-ID", id))
     .. table.concat(extra) .. "MIME-Version: 1.0\r\n"
   local envelope_and_head = table.concat(recipients) .. head
