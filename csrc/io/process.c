@@ -77,6 +77,10 @@ static int push_status(lua_State *L, Op *op) {
 static int method_wait(lua_State *L) {
   static const OpKind kind = {"process", start_wait, abort_wait, push_status,
                               .discard = discard_op};
+  /* A failing loop closes its children, and then its own error has to come first. */
+  Loop *loop = loop_of(L);
+  Task *task = wait_caller(L, loop);
+  if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
   ChildOp *op = op_new(L, &kind, sizeof *op);
   return wait_on(L, op, open_child(L, "wait for"));
 }
