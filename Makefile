@@ -61,7 +61,9 @@ PRELOAD_SOURCES := $(wildcard spec/support/preload/*.c)
 SPEC_PARTS := $(PRELOAD_SOURCES:spec/support/preload/%.c=$(BUILD)/spec/%.so) $(BUILD)/spec/scarce.so
 NGINX := $(BUILD)/spec/nginx
 DEMO := timeout_order timeout_vs_immediate io_then_immediate microtasks late_timer find_pattern \
-        emitter_pitfalls thread_pool heavy_work side_by_side chat
+        emitter_pitfalls thread_pool heavy_work side_by_side chat fetch_one fetch_all fetch_events \
+        bounded_fetch respond_then_work check_links/demo
+ARGUMENTS.bounded_fetch := 5000
 
 export TIDE_BUILD := $(abspath $(BUILD))
 export TIDE_LUA := $(LUA)
@@ -120,8 +122,8 @@ test:
 	@$(MAKE) -s run-specs
 
 run-examples: $(MODULES)
-	@set -e; for name in $(DEMO); do \
-	  printf '\n== examples/%s.lua ==\n' $$name; $(LUA) examples/$$name.lua; done
+	@set -e; $(foreach name,$(DEMO), \
+	  printf '\n== examples/%s.lua ==\n' $(name); $(LUA) examples/$(name).lua $(ARGUMENTS.$(name));)
 
 RUN_SPECS = $(TIDE_LUA) $(BUSTED) --ignore-lua $(BUSTED_FLAGS) $(SPEC)
 

@@ -87,6 +87,27 @@ describe("the examples:", function()
     end
   end)
 
+  it("fetch_one prints the page's size", function()
+    assert.same({ "1024 bytes" }, output_of("fetch_one"))
+  end)
+
+  it("fetch_all waits for 100 pages", function()
+    assert.matches("^100 pages in %d+ ms$", output_of("fetch_all"):join("\n"))
+  end)
+
+  it("fetch_events ends once, after 100 responses", function()
+    assert.same({ "100 responses", "end" }, output_of("fetch_events"))
+  end)
+
+  it("bounded_fetch fetches as many pages as it is told", function()
+    assert.matches("^300 pages, 307200 bytes", output_of("bounded_fetch", "300")[1])
+  end)
+
+  it("respond_then_work answers, and then does the job, on one core or several", function()
+    assert.same({ "accepted", "job done" }, output_of("respond_then_work"))
+    assert.same({ "accepted", "job done" }, output_of("respond_then_work", "--workers", "3"))
+  end)
+
   it("side_by_side reports its commands in the order given, and fails if one does", function()
     local expected = { "slow", "quick", "now", "3 of 3 succeeded" }
     assert.same(expected, output_of("side_by_side"):filter(function(line) return not line:find("^%$") end))
