@@ -334,6 +334,30 @@ function core.note_caught(err) end
 ---@return tide.Error
 function core.wrap_error(preamble, value, traceback) end
 
+---Lets a test see an error that a server has caught.
+---@param err any
+---@param traceback string? by default the one that the running task has for it
+---@return string? traceback
+function core.note_caught(err, traceback) end
+
+---For the body of a scope: replaces the scope's deadline, unless that has passed.
+---@param ms number from now; `math.huge` for none
+---@param is_real boolean? whether a virtual clock leaves it alone
+function core.move_deadline(ms, is_real) end
+
+---For the body of a scope: fails the scope now if a task of it has failed.
+---@return userdata? unfinished a reference to the scope, if tasks of it still run
+function core.unfinished_scope() end
+
+---For the body of a scope: takes the tasks of another. Each of their errors goes to `report`, and cancels nothing.
+---@param unfinished userdata
+---@param report fun(err: any, traceback: string?)
+function core.take_over(unfinished, report) end
+
+---Identifies the task that entered the outermost scope around the caller, or else the caller, while that task lives.
+---@return lightuserdata
+function core.root_task() end
+
 ---Begins a waiting call: raises ENOWAIT, or the caller's cancellation, before the call starts anything.
 function core.begin_wait() end
 

@@ -5,7 +5,7 @@
 
 #include "core/loop.h"
 
-/* Adds `unfinished_scope` and `take_over` to the module table on top of the stack. */
+/* Adds `unfinished_scope`, `take_over` and `root_task` to the module table on top of the stack. */
 void handover_open(lua_State *L);
 
 #endif

@@ -37,13 +37,17 @@ void scope_pass_tasks(Scope *scope, Scope *heir) {
     if (node->scope == scope) node->scope = heir;
 }
 
+static void clear_deadline(Loop *loop, Scope *scope) {
+  if (scope->deadline.is_set) loop_hold(loop, scope->deadline.job.origin, -1);
+  clock_clear_alarm(&loop->clock, &scope->deadline);
+}
+
 static void leave(lua_State *L, Loop *loop, Task *task, Scope *scope) {
   /* It has tasks left if it is abandoned, or if a script spawned one while it was ending. */
   if (scope->node.scope == scope) scope_pass_tasks(scope, scope->outer->scope);
   slots_release(L, loop, &scope->reporter);
   if (scope->token) callback_free(L, loop, scope->token);
-  if (scope->deadline.is_set) loop_hold(loop, scope->deadline.job.origin, -1);
-  clock_clear_alarm(&loop->clock, &scope->deadline);
+  clear_deadline(loop, scope);
   task->inner = scope->outer;
   tree_remove(&scope->node);
   free(scope);
@@ -218,21 +222,25 @@ static void reach_deadline(lua_State *L, Loop *loop, Job *job) {
   cancel_node(L, loop, &scope->node);
 }
 
-static int run_scope(lua_State *L, double delay, bool is_real) {
+/* An alarm has to be reserved first. */
+static void set_deadline(Loop *loop, Scope *scope, double delay, bool is_real) {
   static const JobKind deadline = {.name = "timeout", .run = reach_deadline};
+  scope->delay = delay;
+  if (delay == HUGE_VAL) return;
+  scope->deadline.job.kind = &deadline;
+  scope->deadline.job.origin = scope->node.task->alarm.job.origin;
+  clock_set_alarm(&loop->clock, &scope->deadline, delay, is_real);
+  loop_hold(loop, scope->deadline.job.origin, 1);
+}
+
+static int run_scope(lua_State *L, double delay, bool is_real) {
   Loop *loop = loop_of(L);
   Task *task = wait_caller(L, loop);
   if (task_is_cancelled(task)) return wait_refuse(L, loop, task);
   clock_reserve_alarm(L, &loop->clock, is_real);
   Scope *scope = enter(L, loop, task);
   scope->node.scope = scope;
-  scope->delay = delay;
-  if (delay != HUGE_VAL) {
-    scope->deadline.job.kind = &deadline;
-    scope->deadline.job.origin = task->alarm.job.origin;
-    clock_set_alarm(&loop->clock, &scope->deadline, delay, is_real);
-    loop_hold(loop, scope->deadline.job.origin, 1);
-  }
+  set_deadline(loop, scope, delay, is_real);
   return call_body(L, loop, scope, scope_body_ended);
 }
 
@@ -261,6 +269,26 @@ static int tide_timeout(lua_State *L) {
 /* For tide's own default timeouts, which a virtual clock leaves alone. */
 static int real_timeout(lua_State *L) {
   return run_timeout(L, true);
+}
+
+Scope *scope_of_body(lua_State *L, const Loop *loop) {
+  const Node *inner = loop->current ? loop->current->inner : NULL;
+  if (!inner || !inner->scope || inner != &inner->scope->node)
+    error_raise(L, "EINVAL", "the caller is not the body of a scope");
+  return inner->scope;
+}
+
+/* move_deadline(ms, is_real), for the body of a scope. It costs less than a timeout a wait. */
+static int move_deadline(lua_State *L) {
+  Loop *loop = loop_of(L);
+  double delay = clock_check_delay(L, 1);
+  bool is_real = lua_toboolean(L, 2);
+  Scope *scope = scope_of_body(L, loop);
+  if (scope->timed_out) return 0;
+  clock_reserve_alarm(L, &loop->clock, is_real);
+  clear_deadline(loop, scope);
+  set_deadline(loop, scope, delay, is_real);
+  return 0;
 }
 
 static int shield_body_ended(lua_State *L, int status, lua_KContext context) {
@@ -305,8 +333,12 @@ static int tide_try(lua_State *L) {
 }
 
 void scope_open(lua_State *L) {
-  static const luaL_Reg functions[] = {
-      {"scope", tide_scope},   {"timeout", tide_timeout}, {"real_timeout", real_timeout},
-      {"shield", tide_shield}, {"try", tide_try},         {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"scope", tide_scope},
+                                       {"timeout", tide_timeout},
+                                       {"real_timeout", real_timeout},
+                                       {"shield", tide_shield},
+                                       {"try", tide_try},
+                                       {"move_deadline", move_deadline},
+                                       {NULL, NULL}};
   loop_set_functions(L, functions);
 }

@@ -26,6 +26,8 @@ void scope_fail(lua_State *L, Loop *loop, Scope *scope, Slot *error);
 Callback *scope_token(lua_State *L, Loop *loop, Scope *scope);
 /* Makes `heir`, which may be NULL, the nearest scope of the tasks that `scope` was that of. */
 void scope_pass_tasks(Scope *scope, Scope *heir);
+/* The scope whose body is running. Raises if the caller is anything else. */
+Scope *scope_of_body(lua_State *L, const Loop *loop);
 /* Notes that a task under `scope` ends with the error on top of the stack. */
 void scope_note_failure(lua_State *L, Scope *scope);
 /* Wakes the scope's task if it waits for nothing more. */

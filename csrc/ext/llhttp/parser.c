@@ -1,5 +1,4 @@
-/* Reads a connection's requests with llhttp. It does no I/O: the server feeds it what it has read.
- */
+/* Reads a connection's requests with llhttp. The server does the I/O, and feeds it the bytes. */
 #include <llhttp.h>
 #include <strings.h>
 

@@ -3,17 +3,18 @@ local tide = require "tide"
 local core = require "tide.core"
 local query = require "tide.http.query"
 local respond = require "tide.http.respond"
-local report = require("tide.net.server").report
 
 local llhttp = require "tide.internal.part"("llhttp", "the HTTP server", "libllhttp-dev or node-llhttp")
 
-local scope, unfinished_scope, prepare = tide.scope, core.unfinished_scope, respond.prepare
+local scope, unfinished_scope, move_deadline = tide.scope, core.unfinished_scope, core.move_deadline
+local prepare, pcall, setmetatable, type = respond.prepare, pcall, setmetatable, type
 
-local CONTINUE = 100
+local CONTINUE <const>, SLASH <const>, NEVER = 100, 47, math.huge
 -- A write of more than this may have to wait for the client, and so gets a deadline of its own.
 local PIECE_SIZE = 256 * 1024
 -- Closing on unread input resets the connection, which can destroy the answer before the client has read it.
 local LINGER_MS = 1000
+local CHUNKED = "transfer-encoding: chunked\r\n"
 
 ---@class tide.ServerRequest
 ---@field method string
@@ -32,10 +33,26 @@ local bad_requests = setmetatable({}, { __mode = "k" })
 function Request:json()
   local ok, value = pcall(require("tide.json").decode, self.body)
   if ok then return value end
-  if type(value) == "table" then bad_requests[value], value.status = true, 400 end
+  if type(value) == "table" and value.code == "EJSON" then bad_requests[value], value.status = true, 400 end
   error(value, 0)
 end
 
+---Gives the status that refuses a request which llhttp lets through, but a proxy in front might read another way.
+---@param request tide.ServerRequest
+---@param is_1_1 boolean
+---@return integer?
+local function check_request(request, is_1_1)
+  local host, coding = request.headers.host, request.headers["transfer-encoding"]
+  if is_1_1 and not host or host and host:find(",", 1, true) then return 400 end
+  if coding and not is_1_1 then return 400 end
+  if coding and coding:lower() ~= "chunked" then return 501 end
+  if request.path:byte() == SLASH or request.path == "*" and request.method == "OPTIONS" then return nil end
+  local path = request.path:match("^%a+://[^/]+(.*)")
+  if not path then return 400 end
+  request.path = path == "" and "/" or path
+end
+
+---All its waits for the client run in one scope, whose deadline moves.
 ---@class tide.HttpConnection
 ---@field site tide.HttpSite
 ---@field socket tide.Socket
@@ -44,54 +61,72 @@ end
 ---@field from integer? where its unused bytes begin
 ---@field keeps_alive boolean
 ---@field takes_chunks boolean
----@field is_idle boolean whether it is waiting for a request
----@field has_responded boolean whether any of the current response has been written
----@field is_broken boolean?
+---@field is_idle boolean whether it is waiting for input, with no request under way
+---@field is_streaming boolean whether a response has begun that an iterator has yet to end
+---@field head_of_stream string? the answer to a HEAD whose iterator is not called
 local Connection = {}
 Connection.__index = Connection
 
+---@return string? input nil at the end, or if the connection was dismissed meanwhile
+function Connection:read_while_idle()
+  self.is_idle = true
+  local input = self.socket:read_some()
+  if not self.is_idle then return nil end
+  self.is_idle = false
+  return input
+end
+
+---Ends the connection if it has no request under way. What it has written is still sent.
+---@return boolean
+function Connection:dismiss_if_idle()
+  if not self.is_idle then return false end
+  self.is_idle = false
+  tide.queue_microtask(pcall, self.socket.close, self.socket)
+  return true
+end
+
+---A request has the whole timeout from its first byte, however long the connection was idle.
 ---@return tide.ServerRequest|integer|nil request or the status that refuses it; nil at the end
 function Connection:read_request()
-  local socket, parser, from = self.socket, self.parser, self.from
+  local parser, from, has_begun = self.parser, self.from, false
   while true do
     if not from then
-      self.input, from = socket:read_some(), 1
+      if has_begun then self.input = self.socket:read_some() else self.input = self:read_while_idle() end
       if not self.input then return nil end
     end
     local request, query_text
-    from, request, query_text, self.keeps_alive, self.takes_chunks = parser:feed(self.input, from)
-    if request == CONTINUE then
-      socket:write("HTTP/1.1 100 Continue\r\n\r\n")
-    elseif type(request) == "table" then
+    from, request, query_text, self.keeps_alive, self.takes_chunks = parser:feed(self.input, from or 1)
+    if type(request) == "table" then
       self.from = from
-      if self.takes_chunks and not request.headers.host then return 400 end
-      if request.path:byte() ~= 47 then request.path = request.path:match("^%a+://[^/]*(/.*)") or request.path end
       request.query = query_text and query.decode(query_text) or {}
-      return setmetatable(request, Request)
-    elseif request then
-      return request
+      return check_request(request, self.takes_chunks) or setmetatable(request, Request)
     end
+    if request and request ~= CONTINUE then return request end
+    if not has_begun and parser:has_begun() then
+      has_begun = true
+      move_deadline(self.site.timeout, self.site.is_real)
+    end
+    if request then self.socket:write("HTTP/1.1 100 Continue\r\n\r\n") end
   end
 end
 
----A client that has gone, or has stopped reading, is no error of the server's.
----@param ... string|integer
-function Connection:write(...)
-  local socket, site = self.socket, self.site
-  self.has_responded = true
-  if not self.is_broken then self.is_broken = not tide.try(site.within, site.timeout, socket.write, socket, ...) end
-end
-
+---For the body of a scope. It leaves the deadline running.
 ---@param head string
 ---@param body string
 ---@param tail string
-function Connection:write_in_pieces(head, body, tail)
-  if #body <= PIECE_SIZE then return self:write(head, body, tail) end
-  for start = 1, #body, PIECE_SIZE do
-    if self.is_broken then return end
-    self:write(start == 1 and head or "", body:sub(start, start + PIECE_SIZE - 1))
+function Connection:write(head, body, tail)
+  local socket, site = self.socket, self.site
+  move_deadline(site.timeout, site.is_real)
+  if #body <= PIECE_SIZE then
+    socket:write(head, body, tail)
+    return
   end
-  self:write(tail)
+  socket:write(head)
+  for start = 1, #body, PIECE_SIZE do
+    socket:write(body:sub(start, start + PIECE_SIZE - 1))
+    move_deadline(site.timeout, site.is_real)
+  end
+  socket:write(tail)
 end
 
 ---@param closes boolean?
@@ -102,103 +137,120 @@ function Connection:end_of_head(closes)
   return self.takes_chunks and "\r\n" or "connection: keep-alive\r\n\r\n"
 end
 
+---Ends the request's scope, since the tasks that feed its iterator would wait for it for ever. Nothing is reported.
+local function abandon_stream()
+  error(core.error("ECANCELED", "the rest of the response is not wanted"))
+end
+
+---A client that has gone, or has stopped reading, is no error of the server's.
 ---@param head string
----@param body string?
----@param closes boolean?
----@param is_head boolean?
-function Connection:send_whole(head, body, closes, is_head)
-  head = head .. (body and "content-length: " .. #body .. "\r\n" or "") .. self:end_of_head(closes)
-  self:write_in_pieces(head, not is_head and body or "", "")
+---@param body string
+---@param tail string
+function Connection:write_streamed(head, body, tail)
+  if not tide.try(scope, self.write, self, head, body, tail) then abandon_stream() end
 end
 
 ---If the iterator fails, the connection ends without the last chunk, so the client can tell.
 ---@param head string
 ---@param next_piece fun(): any
 ---@param closes boolean?
----@param is_head boolean
-function Connection:send_stream(head, next_piece, closes, is_head)
+function Connection:send_stream(head, next_piece, closes)
   local in_chunks = self.takes_chunks
-  self:write(head, in_chunks and "transfer-encoding: chunked\r\n" or "", self:end_of_head(closes or not in_chunks))
-  if is_head then return end
-  while not self.is_broken do
+  self.is_streaming = true
+  self:write_streamed(head, in_chunks and CHUNKED or "", self:end_of_head(closes or not in_chunks))
+  while true do
     local piece = next_piece()
-    if piece == nil then return self:write(in_chunks and "0\r\n\r\n" or "") end
+    if piece == nil then break end
     if type(piece) ~= "string" then error(core.error("EINVAL", "a body's iterator gave a " .. type(piece))) end
     if piece ~= "" then
-      self:write_in_pieces(in_chunks and ("%x\r\n"):format(#piece) or "", piece, in_chunks and "\r\n" or "")
+      self:write_streamed(in_chunks and ("%x\r\n"):format(#piece) or "", piece, in_chunks and "\r\n" or "")
     end
   end
-  -- The tasks that feed the iterator would wait for it for ever.
-  error(core.error("ECANCELED", "the client has gone"))
 end
 
 ---The body of a request's scope. What still runs when the response is ready passes to the server.
 ---@param request tide.ServerRequest
----@return string? head if the response is still to be sent
----@return string? body
+---@param is_head boolean
+---@return string head
+---@return string body
 ---@return boolean? closes
-function Connection:run_handler(request)
-  local head, body, closes = prepare(self.site.handler(request))
-  if body and type(body) ~= "string" then
-    self:send_stream(head, body, closes, request.method == "HEAD")
-    head = nil
+function Connection:run_handler(request, is_head)
+  local head, body, closes = prepare(self.site.handler(request), is_head)
+  if type(body) ~= "string" then
+    if is_head then
+      self.head_of_stream = head .. (self.takes_chunks and CHUNKED or "")
+      if closes then self.keeps_alive = false end
+      abandon_stream()
+    end
+    self:send_stream(head, body, closes)
   end
   local unfinished = unfinished_scope()
   if unfinished then self.site:take_over(unfinished) end
-  return head, body --[[@as string?]], closes
+  return head, body --[[@as string]], closes
 end
 
----@param request tide.ServerRequest
-function Connection:answer(request)
-  self.has_responded = false
-  local ok, head, body, closes = pcall(scope, self.run_handler, self, request)
-  if not ok then
-    local err = head
-    if not bad_requests[err or false] then report(self.site.server, err) end
-    self.is_broken = self.is_broken or self.has_responded
-    head, body = prepare(bad_requests[err or false] and { status = 400, body = err.message .. "\n" } or respond.plain(500))
-  end
-  if head then self:send_whole(head, body --[[@as string?]], closes, request.method == "HEAD") end
+---Reports an error of a request's scope, unless it is the client's, and gives what `prepare` does.
+---@param err any
+---@param is_head boolean
+---@return string head
+---@return string body
+function Connection:answer_to_error(err, is_head)
+  local is_bad_request = bad_requests[err or false] and not self.is_streaming
+  if not is_bad_request then self.site:report(err) end
+  local head_of_stream = self.head_of_stream
+  self.head_of_stream = nil
+  if head_of_stream then return head_of_stream, "" end
+  local response = is_bad_request and { status = 400, body = err.message .. "\n" } or respond.plain(500)
+  local head, body = prepare(response, is_head)
+  return head, body --[[@as string]]
 end
 
----@param socket tide.Socket
-local function discard_input(socket)
-  socket:shutdown()
-  repeat until not socket:read_some()
+---@return integer? status that refuses the last request
+function Connection:serve()
+  local site = self.site
+  move_deadline(site.timeout, site.is_real)
+  repeat
+    local request = self:read_request()
+    if type(request) ~= "table" then return request end
+    local is_head = request.method == "HEAD"
+    move_deadline(NEVER)
+    local ok, head, body, closes = pcall(scope, self.run_handler, self, request, is_head)
+    if not ok then head, body = self:answer_to_error(head, is_head) end
+    if not self.is_streaming then
+      self:write(head .. self:end_of_head(closes), body, "")
+    elseif ok then
+      self.is_streaming = false
+      self:write(self.takes_chunks and "0\r\n\r\n" or "", "", "")
+    end
+  until not self.keeps_alive or self.is_streaming or site.is_closing
 end
 
 ---@param status integer
 function Connection:refuse(status)
   local head, body = prepare(respond.plain(status))
-  self:send_whole(head, body --[[@as string]], true)
-  self.is_idle = true
-  tide.try(core.real_timeout, LINGER_MS, discard_input, self.socket)
+  self:write(head .. self:end_of_head(true), body --[[@as string]], "")
+  self.socket:shutdown()
+  move_deadline(LINGER_MS, true)
+  repeat until not self:read_while_idle()
 end
 
-function Connection:serve()
-  local site = self.site
-  repeat
-    self.is_idle = true
-    local ok, request = tide.try(site.within, site.timeout, self.read_request, self)
-    self.is_idle = false
-    if not ok then request = type(request) == "table" and request.code == "ETIMEDOUT" and self.parser:has_begun() and 408 or nil end
-    if not request then return end
-    if math.type(request) then return self:refuse(request) end
-    self:answer(request)
-  until self.is_broken or not self.keeps_alive or site.is_closing
+function Connection:close()
+  move_deadline(self.site.timeout, self.site.is_real)
+  self.socket:close()
 end
 
----Ends a connection that has no request under way.
-function Connection:close_if_idle()
-  if self.is_idle and not self.parser:has_begun() then tide.queue_microtask(pcall, self.socket.close, self.socket) end
-end
-
+---What goes wrong with the socket only ends the connection.
 ---@param site tide.HttpSite
 ---@param socket tide.Socket
 return function(site, socket)
   local parser <close> = llhttp().parser(site.max_body)
-  local connection = setmetatable({ site = site, socket = socket, parser = parser }, Connection)
-  local _ <close> = site:track(connection)
-  connection:serve()
-  tide.try(site.within, site.timeout, socket.close, socket)
+  local connection = setmetatable({ site = site, socket = socket, parser = parser, is_streaming = false }, Connection)
+  site.work[core.root_task()].connection = connection
+  local ok, outcome = tide.try(scope, connection.serve, connection)
+  if not ok and type(outcome) ~= "table" then site:report(outcome) end
+  local is_late = not ok and type(outcome) == "table" and outcome.code == "ETIMEDOUT" and parser:has_begun()
+  local refusal = is_late and 408 or ok and outcome
+  if refusal then tide.try(scope, connection.refuse, connection, refusal) end
+  connection.is_idle = false
+  tide.try(scope, connection.close, connection)
 end

@@ -1,6 +1,7 @@
 ---Writes what a handler returned as an HTTP/1.1 response.
 local core = require "tide.core"
 local check = require "tide.internal.check"
+local date = require "tide.internal.date"
 local headers = require "tide.http.headers"
 
 local respond = {}
@@ -20,8 +21,6 @@ local REASONS = {
   [429] = "Too Many Requests", [431] = "Request Header Fields Too Large", [500] = "Internal Server Error",
   [501] = "Not Implemented", [502] = "Bad Gateway", [503] = "Service Unavailable", [504] = "Gateway Timeout",
 }
-local DAYS = { "Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat" }
-local MONTHS = { "Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec" }
 -- The server frames the body itself, so a handler cannot get that wrong.
 local FRAMING = { ["content-length"] = true, ["transfer-encoding"] = true, connection = true }
 -- Text from a user must not be taken for a page.
@@ -32,23 +31,32 @@ local RULES = {
     return math.type(value) == "integer" and value >= 200 and value <= 599
   end),
   headers = headers.rule,
-  body = function(value) return type(value) ~= "string" and not check.is_callable(value) and "string or iterator expected" or nil end,
+  body = check.rule("string or iterator", function(value)
+    return type(value) == "string" or check.is_callable(value)
+  end),
   json = function() end,
 }
 
-local time, second, date_line = os.time, nil, nil
+local time, type, second, date_line = os.time, type, nil, ""
 
----The names are spelled out here, since `os.date` would give those of the locale.
 ---@return string
 local function current_date_line()
   if time() ~= second then
     second = time()
-    local now = os.date("!*t", second) --[[@as osdate]]
-    date_line = ("date: %s, %02d %s %d %02d:%02d:%02d GMT\r\n"):format(
-      DAYS[now.wday], now.day, MONTHS[now.month], now.year, now.hour, now.min, now.sec)
+    date_line = "date: " .. date(second, "GMT") .. "\r\n"
   end
-  return date_line --[[@as string]]
+  return date_line
 end
+
+-- Lua writes a number with `snprintf`, which costs as much as the rest of a head.
+local LONGEST_CACHED = 4096
+local LENGTH_LINES = setmetatable({}, {
+  __index = function(lines, length)
+    local line = "content-length: " .. length .. "\r\n"
+    if length <= LONGEST_CACHED then lines[length] = line end
+    return line
+  end,
+})
 
 local STATUS_LINES = setmetatable({}, {
   __index = function(lines, status)
@@ -61,47 +69,63 @@ local STATUS_LINES = setmetatable({}, {
 ---@param content_type string the line to use if they have none
 ---@return string lines
 ---@return boolean closes
+---@return integer? length the one that they state
 local function header_lines(given, content_type)
-  local lines, closes, date = {}, false, current_date_line()
+  local lines, closes, own_date, length = {}, false, current_date_line(), nil
   for name, value in pairs(given) do
     local key = name:lower()
     if key == "content-type" then content_type = "" end
-    if key == "date" then date = "" end
+    if key == "date" then own_date = "" end
+    if key == "content-length" then length = math.tointeger(tonumber(tostring(value):match("^%d+$") or "")) end
     closes = closes or key == "connection" and tostring(value):lower() == "close"
     for _, member in ipairs(FRAMING[key] and {} or type(value) == "table" and value or { value or nil }) do
       lines[#lines + 1] = name .. ": " .. member .. "\r\n"
     end
   end
-  return table.concat(lines) .. content_type .. date, closes
+  return table.concat(lines) .. content_type .. own_date, closes, length
 end
 
 ---@param response any
-local function check_response(response)
-  local problem = type(response) ~= "table" and "a string or a table expected, got " .. type(response) or nil
-  for key, value in pairs(problem and {} or response) do
-    local wrong = not RULES[key] and "unknown field" or RULES[key](value)
-    if wrong then problem = ("'%s': %s"):format(tostring(key), wrong) end
+---@return string?
+local function problem_of(response)
+  if type(response) ~= "table" then return "a string or a table expected, got " .. type(response) end
+  for key, value in pairs(response) do
+    local problem = not RULES[key] and "unknown field" or RULES[key](value)
+    if problem then return ("'%s': %s"):format(tostring(key), problem) end
   end
-  if not problem and response.body and response.json ~= nil then problem = "it has both 'body' and 'json'" end
-  if problem then error(core.error("EINVAL", "bad response from a handler (" .. problem .. ")")) end
+  if response.body and response.json ~= nil then return "it has both 'body' and 'json'" end
+end
+
+local json
+
+---@param value any
+---@return string
+local function encode(value)
+  json = json or require "tide.json"
+  return json.encode(value)
 end
 
 ---Checks a handler's result, so that nothing is sent of one that is wrong.
 ---@param response string|tide.ResponseOptions?
----@return string head up to the headers that frame the body
----@return string|function|nil body nil if the status has none
+---@param is_head boolean?
+---@return string head without its last lines, which are about the connection
+---@return string|function body what is to be sent, or the iterator
 ---@return boolean? closes
-function respond.prepare(response)
-  if type(response) == "string" then return STATUS_LINES[200] .. PLAIN_TEXT .. current_date_line(), response end
-  if response == nil then response = { status = 204 } end
-  check_response(response)
-  local status, body, content_type = response.status or 200, response.body, response.body and PLAIN_TEXT or ""
-  if response.json ~= nil then
-    body, content_type = require("tide.json").encode(response.json), "content-type: application/json\r\n"
+function respond.prepare(response, is_head)
+  if type(response) == "string" then
+    return STATUS_LINES[200] .. PLAIN_TEXT .. current_date_line() .. LENGTH_LINES[#response], is_head and "" or response
   end
-  local lines, closes = content_type .. current_date_line(), false
-  if response.headers then lines, closes = header_lines(response.headers, content_type) end
-  return STATUS_LINES[status] .. lines, status ~= 204 and status ~= 304 and (body or "") or nil, closes
+  if response == nil then response = { status = 204 } end
+  local problem = problem_of(response)
+  if problem then error(core.error("EINVAL", "bad response from a handler (" .. problem .. ")")) end
+  local status, body, content_type = response.status or 200, response.body, response.body and PLAIN_TEXT or ""
+  if response.json ~= nil then body, content_type = encode(response.json), "content-type: application/json\r\n" end
+  local lines, closes, stated_length = content_type .. current_date_line(), false, nil
+  if response.headers then lines, closes, stated_length = header_lines(response.headers, content_type) end
+  if status == 204 or status == 304 then return STATUS_LINES[status] .. lines, "", closes end
+  if body and type(body) ~= "string" then return STATUS_LINES[status] .. lines, body, closes end
+  local length = body and #body or is_head and stated_length or 0
+  return STATUS_LINES[status] .. lines .. LENGTH_LINES[length], not is_head and body or "", closes
 end
 
 ---A response that says no more than its status does.

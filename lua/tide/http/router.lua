@@ -16,9 +16,9 @@ end
 ---@param path string
 ---@return string[]
 local function segments_of(path)
-  local segments = {}
+  local segments, has_escapes = {}, path:find("%", 1, true)
   for segment in path:gmatch("/([^/]*)") do
-    segments[#segments + 1] = query.unescape(segment)
+    segments[#segments + 1] = has_escapes and query.unescape(segment) or segment
   end
   return segments
 end
@@ -28,7 +28,7 @@ end
 ---@param handler any
 local function add_route(node, key, handler)
   local method, path = tostring(key):match("^(%u[%u-]*) +(/%S*)$")
-  if not method then check.fail("router", 1, ("a route such as 'GET /path' expected, got '%s'"):format(tostring(key))) end
+  if not method then check.fail("router", 1, ("a route such as 'GET /path' expected, got '%s'"):format(key)) end
   if not check.is_callable(handler) then check.fail("router", 1, ("route '%s': function expected"):format(key)) end
   local names = {}
   for index, segment in ipairs(segments_of(path)) do
@@ -50,7 +50,7 @@ end
 ---@param segments string[]
 ---@param index integer
 ---@param method string
----@param allowed table<string, boolean> gets the methods of the routes that differ only in that
+---@param allowed table<string, boolean>? gets the methods of the routes that differ only in that
 ---@return table? route
 local function find(node, segments, index, method, allowed)
   if not node then return nil end
@@ -59,15 +59,21 @@ local function find(node, segments, index, method, allowed)
     return find(node.fixed[segment], segments, index + 1, method, allowed)
       or segment ~= "" and find(node.variable, segments, index + 1, method, allowed) or nil
   end
-  for other in pairs(node.routes) do
-    allowed[other] = true
+  if allowed then
+    for other in pairs(node.routes) do
+      allowed[other] = true
+    end
   end
   return node.routes[method] or method == "HEAD" and node.routes.GET or nil
 end
 
----@param allowed table<string, boolean>
+---@param root tide.RouteNode
+---@param segments string[]
+---@param refused_method string
 ---@return tide.ResponseOptions
-local function refusal(allowed)
+local function refusal(root, segments, refused_method)
+  local allowed = {}
+  find(root, segments, 1, refused_method, allowed)
   allowed.HEAD = allowed.HEAD or allowed.GET
   local methods = {}
   for method in pairs(allowed) do
@@ -89,9 +95,9 @@ return function(routes)
     add_route(root, key, handler)
   end
   return function(request)
-    local segments, allowed = segments_of(request.path), {}
-    local route = find(root, segments, 1, request.method, allowed)
-    if not route then return refusal(allowed) end
+    local segments = segments_of(request.path)
+    local route = find(root, segments, 1, request.method)
+    if not route then return refusal(root, segments, request.method) end
     request.params = {}
     for index, name in pairs(route.names) do
       request.params[name] = segments[index]

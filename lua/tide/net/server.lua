@@ -69,7 +69,8 @@ end
 ---@param emitter tide.Server
 ---@param given tide.ListenOptions
 ---@param serve fun(socket: tide.Socket)
-function server.start(name, emitter, given, serve)
+---@param launch fun(attend: function, socket: tide.Socket)? makes the call that takes a connection from start to end
+function server.start(name, emitter, given, serve, launch)
   options.check_place(name, given)
   if given.path and given.reuse_port then check.fail(name, 1, "'path' cannot go with 'reuse_port'") end
   local context = given.tls and tls.server_context(name, given.tls)
@@ -82,10 +83,15 @@ function server.start(name, emitter, given, serve)
     serve(socket)
   end
 
-  local function on_connection(socket, err)
-    if not socket then return server.report(emitter, err) end
+  local function attend(socket)
     local ok, failure = pcall(run, socket)
     if not ok then server.report(emitter, failure) end
+  end
+
+  local function on_connection(socket, err)
+    if not socket then return server.report(emitter, err) end
+    if launch then return launch(attend, socket) end
+    attend(socket)
   end
 
   local address = given.path or options.address_of(given.host or "127.0.0.1")
