@@ -1,5 +1,5 @@
 ---Reading the addresses that a script gives, and writing them in a header.
-local check = require "tide.internal.check"
+local fields = require "tide.mail.fields"
 local header = require "tide.mail.header"
 
 local address = {}
@@ -64,6 +64,7 @@ local function parse(text)
   if not name then return { address = text } end
   name = trim(name)
   local quoted = name:match('^"(.*)"$')
+  if quoted and quoted:gsub("\\.", ""):find('"') then quoted = nil end
   -- An unquoted name with an address in it is two addresses that lack their comma.
   if not quoted and name:find("[<>@]") then return { address = text } end
   return { name = quoted and quoted:gsub("\\(.)", "%1") or name, address = trim(inner) }
@@ -72,7 +73,7 @@ end
 ---@param field string
 ---@param problem string?
 local function refuse_if(field, problem)
-  if problem then check.fail("send", 1, ("field '%s': %s"):format(field, problem)) end
+  if problem then fields.refuse(("field '%s': %s"):format(field, problem)) end
 end
 
 ---@param field string
@@ -82,7 +83,7 @@ local function checked(field, mailbox)
   for key in pairs(mailbox) do
     refuse_if(field, key ~= "name" and key ~= "address" and ("unknown key '%s'"):format(tostring(key)) or nil)
   end
-  refuse_if(field, header.rule(mailbox.address) or mailbox.name ~= nil and header.rule(mailbox.name) or nil)
+  refuse_if(field, fields.line(mailbox.address) or mailbox.name ~= nil and fields.line(mailbox.name) or nil)
   if not is_valid(mailbox.address) then refuse_if(field, ("'%s' is not a mail address"):format(mailbox.address)) end
   return mailbox
 end
@@ -92,7 +93,7 @@ end
 ---@param mailboxes tide.Mailbox[]
 local function add(field, value, mailboxes)
   if type(value) == "table" then return table.insert(mailboxes, checked(field, value)) end
-  refuse_if(field, header.rule(value))
+  refuse_if(field, fields.line(value))
   for _, item in ipairs(split_list(value)) do
     if item:find("[^ \t]") then table.insert(mailboxes, checked(field, parse(item))) end
   end
@@ -103,7 +104,8 @@ end
 ---@return tide.Mailbox[]
 function address.list(field, value)
   local mailboxes = {}
-  if type(value) == "table" and (value[1] ~= nil or next(value) == nil) then
+  if type(value) == "table" and value.address == nil and value.name == nil then
+    refuse_if(field, fields.list(value))
     for _, item in ipairs(value) do
       add(field, item, mailboxes)
     end
@@ -113,15 +115,18 @@ function address.list(field, value)
   return mailboxes
 end
 
+---A whole header, or nothing if there is nobody to name.
+---@param name string
 ---@param mailboxes tide.Mailbox[]
 ---@return string
-function address.format(mailboxes)
+function address.header(name, mailboxes)
+  if #mailboxes == 0 then return "" end
   local items = {}
   for index, mailbox in ipairs(mailboxes) do
     local has_name = mailbox.name and mailbox.name ~= ""
     items[index] = has_name and ("%s <%s>"):format(header.phrase(mailbox.name), mailbox.address) or mailbox.address
   end
-  return table.concat(items, ", ")
+  return header.line(name, table.concat(items, ", "))
 end
 
 return address

@@ -1,20 +1,12 @@
 ---The text of mail headers (RFC 5322, 2047 and 2231). Whatever goes in is read back as the same text.
-local check = require "tide.internal.check"
 local base64 = require "tide.internal.part"("crypto", "mail", "libssl-dev")().base64
 
 local header = {}
 
 local FOLD_AT, LONGEST_WORD = 76, 900
--- As an encoded word, this many bytes leave room on the line for a header's name.
-local ENCODED_WORD_BYTES = 39
 local PARAMETER_BYTES = 18
-
----@type tide.Rule
-function header.rule(value)
-  if type(value) ~= "string" then return check.string(value) end
-  if value:find("[\r\n%z]") then return "string contains a CR, an LF or a NUL" end
-  if not utf8.len(value) then return "string is not UTF-8" end
-end
+local WORD_START, WORD_END = "=?UTF-8?B?", "?="
+local LONGEST_ADDRESS_HEADER = "Reply-To"
 
 ---@param text string
 ---@param size integer
@@ -29,12 +21,15 @@ local function split(text, size)
   return pieces
 end
 
+---Each word fits on a line behind the header's name.
+---@param name string
 ---@param text string
 ---@return string
-local function encode(text)
-  local words = split(text, ENCODED_WORD_BYTES)
+local function encode(name, text)
+  local room = FOLD_AT - #name - #": " - #WORD_START - #WORD_END
+  local words = split(text, math.max(room // 4, 2) * 3)
   for index, word in ipairs(words) do
-    words[index] = "=?UTF-8?B?" .. base64(word) .. "?="
+    words[index] = WORD_START .. base64(word) .. WORD_END
   end
   return table.concat(words, " ")
 end
@@ -53,8 +48,8 @@ end
 ---@param text string
 ---@return boolean
 local function is_plain(text)
-  return not (text:find("[^ -~]") or text:find("=?", 1, true) or text:find("^ ") or text:sub(-1) == " "
-    or has_long_word(text))
+  if select(2, text:find("^[ -~]*")) < #text then return false end
+  return not (text:find("=?", 1, true) or text:find("^ ") or text:sub(-1) == " " or has_long_word(text))
 end
 
 ---@param text string
@@ -63,18 +58,12 @@ local function quote(text)
   return '"' .. text:gsub('["\\]', "\\%0") .. '"'
 end
 
----For a subject and the like.
----@param text string
----@return string
-function header.text(text)
-  return is_plain(text) and text or encode(text)
-end
-
 ---For the name that goes with an address.
 ---@param name string
 ---@return string
 function header.phrase(name)
-  return is_plain(name) and #name < FOLD_AT and quote(name) or encode(name)
+  local quoted = quote(name)
+  return is_plain(quoted) and quoted or encode(LONGEST_ADDRESS_HEADER, name)
 end
 
 ---For a file's name and the like. The result begins with a semicolon.
@@ -105,6 +94,14 @@ function header.line(name, value)
     return "\r\n" .. value:sub(start - 1, stop - 2)
   end)
   return name .. ":" .. folded .. "\r\n"
+end
+
+---A whole header of free text, such as a subject.
+---@param name string
+---@param text string
+---@return string
+function header.text_line(name, text)
+  return header.line(name, is_plain(text) and text or encode(name, text))
 end
 
 return header

@@ -4,6 +4,9 @@ local crypto = require "tide.internal.part"("crypto", "mail", "libssl-dev")()
 
 local mime = {}
 
+---In pieces, so that a large attachment is not copied again at each level.
+---@alias tide.MimePart string[]
+
 local LONGEST_LINE = 998
 
 local TYPES = {
@@ -20,9 +23,9 @@ end
 
 ---@param headers string
 ---@param bytes string
----@return string
+---@return tide.MimePart
 local function encoded_part(headers, bytes)
-  return headers .. "Content-Transfer-Encoding: base64\r\n\r\n" .. crypto.base64(bytes, "\r\n")
+  return { headers .. "Content-Transfer-Encoding: base64\r\n\r\n", crypto.base64(bytes, "\r\n") }
 end
 
 ---@param text string with CRLF between lines
@@ -38,20 +41,37 @@ local function is_7bit(text)
   return true
 end
 
+---A plain search is many times faster than `gsub`, which tries its pattern at every byte.
+---@param text string
+---@param old string
+---@param new string
+---@return string
+function mime.replace(text, old, new)
+  if not text:find(old, 1, true) then return text end
+  local pieces, start = {}, 1
+  repeat
+    local first, last = text:find(old, start, true)
+    pieces[#pieces + 1] = text:sub(start, (first or 0) - 1)
+    start = last and last + 1
+  until not start
+  return table.concat(pieces, new)
+end
+
 ---@param text string
 ---@return string
 local function with_crlf(text)
-  if text:find("\r", 1, true) then text = text:gsub("\r\n?", "\n") end
-  return text:find("\n", 1, true) and text:gsub("\n", "\r\n") or text
+  if text:find("\r", 1, true) then text = mime.replace(mime.replace(text, "\r\n", "\n"), "\r", "\n") end
+  return mime.replace(text, "\n", "\r\n")
 end
 
 ---@param subtype "plain"|"html"
 ---@param text string
----@return string
+---@return tide.MimePart
 function mime.text(subtype, text)
   local headers = "Content-Type: text/" .. subtype .. "; charset=utf-8\r\n"
   text = with_crlf(text)
-  return is_7bit(text) and headers .. "Content-Transfer-Encoding: 7bit\r\n\r\n" .. text or encoded_part(headers, text)
+  if not is_7bit(text) then return encoded_part(headers, text) end
+  return { headers .. "Content-Transfer-Encoding: 7bit\r\n\r\n", text }
 end
 
 ---@param filename string
@@ -65,7 +85,7 @@ end
 ---@param filename string
 ---@param content string
 ---@param content_type string?
----@return string
+---@return tide.MimePart
 function mime.attachment(filename, content, content_type)
   return encoded_part(header.line("Content-Type", content_type or guess_type(filename, content))
     .. header.line("Content-Disposition", "attachment" .. header.parameter("filename", filename)), content)
@@ -73,13 +93,18 @@ end
 
 ---The boundary is random, so no text that a script was given can contain it.
 ---@param subtype "mixed"|"alternative"
----@param parts string[]
----@return string
+---@param parts tide.MimePart[]
+---@return tide.MimePart
 function mime.multipart(subtype, parts)
   local boundary = mime.unique_text()
   local delimiter = "\r\n--" .. boundary
-  return header.line("Content-Type", ('multipart/%s; boundary="%s"'):format(subtype, boundary))
-    .. delimiter .. "\r\n" .. table.concat(parts, delimiter .. "\r\n") .. delimiter .. "--"
+  local pieces = { ('Content-Type: multipart/%s;\r\n boundary="%s"\r\n'):format(subtype, boundary) }
+  for _, part in ipairs(parts) do
+    pieces[#pieces + 1] = delimiter .. "\r\n"
+    table.move(part, 1, #part, #pieces + 1, pieces)
+  end
+  pieces[#pieces + 1] = delimiter .. "--"
+  return pieces
 end
 
 return mime

@@ -1,12 +1,17 @@
 ---One SMTP connection (RFC 5321), with STARTTLS (3207), AUTH (4954) and PIPELINING (2920).
+local tide = require "tide"
 local core = require "tide.core"
 local net = require "tide.net"
+local mime = require "tide.mail.mime"
 local base64 = require "tide.internal.part"("crypto", "mail", "libssl-dev")().base64
 
 local LONGEST_REPLY_LINE, MOST_REPLY_LINES = 16384, 200
 -- Commands sent ahead of their replies must fit the buffers, or both sides could wait to write.
 local PIPELINE_DEPTH = 50
-local CLOSING = 421
+local LONGEST_COMMAND = 510
+-- Data up to this size goes in one write with its final dot.
+local SMALL_DATA = 65536
+local CLOSING, TOO_LARGE = 421, 552
 
 ---@class tide.SmtpSettings
 ---@field host string
@@ -27,6 +32,7 @@ local CLOSING = 421
 ---@field extensions table<string, string> each with its parameters
 ---@field is_secure boolean
 ---@field is_idle boolean whether it is between messages, and fit for another
+---@field used_at number when the server last answered
 ---@field has_answered boolean whether the server has taken part in the current message
 ---@field has_sent boolean whether the whole of the current message has left
 local Connection = {}
@@ -62,7 +68,10 @@ function Connection:read_reply()
     local status, mark, text = line:match("^([2-5]%d%d)([ \r\n-])([^\r\n]*)")
     if not status then give_up("EPROTO", ("the server does not speak SMTP: %q"):format(line:sub(1, 60))) end
     reply.status, reply[index] = tonumber(status), text
-    if mark ~= "-" then return reply end
+    if mark ~= "-" then
+      self.used_at = tide.now()
+      return reply
+    end
   end
   error(core.error("EPROTO", "the server's reply does not end", { retryable = false }))
 end
@@ -105,8 +114,8 @@ function Connection:secure()
     self:greet()
   end
   if self.is_secure then return end
-  if settings.user then give_up("ETLS", "the server does not offer STARTTLS, and credentials are sent only over TLS") end
-  if settings.tls == true then give_up("ETLS", "the server does not offer STARTTLS") end
+  if settings.user then give_up("ETLS", "the server does not offer STARTTLS, and credentials go only over TLS") end
+  if settings.tls then give_up("ETLS", "the server does not offer STARTTLS") end
 end
 
 ---@param mechanism string
@@ -115,15 +124,26 @@ function Connection:offers(mechanism)
   return (self.extensions.AUTH or ""):find(" " .. mechanism .. " ", 1, true) ~= nil
 end
 
+---A response that would make the command too long has to wait until the server asks for it.
+---@param mechanism string
+---@param response string
+---@return tide.SmtpReply
+function Connection:authenticate(mechanism, response)
+  local command, encoded = "AUTH " .. mechanism, base64(response)
+  if #command + 1 + #encoded <= LONGEST_COMMAND then return self:ask(command .. " " .. encoded) end
+  local reply = self:ask(command)
+  return reply.status == 334 and self:ask(encoded) or reply
+end
+
 ---@return tide.SmtpReply
 function Connection:present_credentials()
   local user, password, token = self.settings.user, self.settings.password, self.settings.token
   if token and self:offers("XOAUTH2") then
-    local reply = self:ask("AUTH XOAUTH2 " .. base64(("user=%s\1auth=Bearer %s\1\1"):format(user, token)))
+    local reply = self:authenticate("XOAUTH2", ("user=%s\1auth=Bearer %s\1\1"):format(user, token))
     -- A refusal comes first as a challenge, which wants an empty answer.
     return reply.status == 334 and self:ask("") or reply
   elseif password and self:offers("PLAIN") then
-    return self:ask("AUTH PLAIN " .. base64("\0" .. user .. "\0" .. password))
+    return self:authenticate("PLAIN", "\0" .. user .. "\0" .. password)
   elseif password and self:offers("LOGIN") then
     local reply = self:ask("AUTH LOGIN")
     if reply.status == 334 then reply = self:ask(base64(user)) end
@@ -169,6 +189,7 @@ end
 ---@param replies tide.SmtpReply[] to MAIL, and then one for each recipient
 ---@return tide.Error?
 local function refusal_of_envelope(recipients, replies)
+  if replies[1].status == TOO_LARGE then return refusal("ESMTP", "the message", replies[1]) end
   if replies[1].status >= 300 then return refusal("ESMTP", "the sender", replies[1]) end
   local rejected, reasons, worst = {}, {}, nil
   for index, recipient in ipairs(recipients) do
@@ -184,10 +205,20 @@ local function refusal_of_envelope(recipients, replies)
   return err
 end
 
+---With the size, a server can refuse a message that is too large before it gets any of it.
+---@param message tide.Message
+---@param size integer
+---@return string
+function Connection:mail_command(message, size)
+  return "MAIL FROM:<" .. message.sender .. ">" .. (self.extensions.SIZE and " SIZE=" .. size or "")
+    .. (message.needs_utf8 and " BODY=8BITMIME SMTPUTF8" or "")
+end
+
 ---Gets as far as the server's invitation to send the data.
 ---@param message tide.Message
-function Connection:announce(message)
-  local commands = { "MAIL FROM:<" .. message.sender .. (message.needs_utf8 and "> SMTPUTF8" or ">") }
+---@param size integer
+function Connection:announce(message, size)
+  local commands = { self:mail_command(message, size) }
   for index, recipient in ipairs(message.recipients) do
     commands[index + 1] = "RCPT TO:<" .. recipient .. ">"
   end
@@ -196,34 +227,40 @@ function Connection:announce(message)
   local replies = self:ask_all(commands)
   local err, invitation = refusal_of_envelope(message.recipients, replies), replies[#message.recipients + 2]
   if not err then return expect(invitation or self:ask("DATA"), 3, "the message") end
-  -- Once invited, the only way out is to hang up.
-  if not invitation or invitation.status ~= 354 then
+  -- Once invited, the only way out is to hang up. A refused sender may mean that this session has had its share.
+  if err.rejected and not (invitation and invitation.status == 354) then
     local ok, reply = pcall(self.ask, self, "RSET")
     self.is_idle = ok and reply.status == 250
   end
   error(err)
 end
 
+---The final dot is what makes the server take a message, so a failure before that is safe to repeat.
+---@param data string
+function Connection:write_data(data)
+  local ending = data:sub(-2) == "\r\n" and ".\r\n" or "\r\n.\r\n"
+  data = mime.replace(data, "\n.", "\n..")
+  if #data > SMALL_DATA then
+    self.socket:write(data)
+    data = ""
+  end
+  core.begin_wait()
+  self.has_sent = true
+  self.socket:write(data, ending)
+end
+
 ---Waits. Connects first, if need be.
 ---@param message tide.Message
-function Connection:send(message)
+---@param data string
+function Connection:send(message, data)
   self.is_idle, self.has_answered, self.has_sent = false, false, false
   if not self.socket then self:open() end
   if message.needs_utf8 and not self.extensions.SMTPUTF8 then
     self.is_idle = true
     give_up("ESMTP", "an address is not ASCII, and the server does not offer SMTPUTF8")
   end
-  self:announce(message)
-  local data = message.data
-  if data:find("\n.", 1, true) then data = data:gsub("\n%.", "\n..") end
-  -- The final dot is what makes the server take it, so a failure before that is safe to repeat.
-  local ending = data:sub(-2) == "\r\n" and ".\r\n" or "\r\n.\r\n"
-  if #data > LONGEST_REPLY_LINE then
-    self.socket:write(data)
-    data = ""
-  end
-  self.has_sent = true
-  self.socket:write(data, ending)
+  self:announce(message, #data + #"\r\n")
+  self:write_data(data)
   local reply = self:read_reply()
   self.is_idle = reply.status ~= CLOSING
   expect(reply, 2, "the message")

@@ -2,12 +2,17 @@
 local tide = require "tide"
 local core = require "tide.core"
 local check = require "tide.internal.check"
-local semaphore = require "tide.jobs.semaphore"
+local arguments = require "tide.jobs.arguments"
+local Gate = require "tide.jobs.gate"
 local compose = require "tide.mail.message"
 local new_connection = require "tide.mail.smtp"
+local tls = require "tide.net.tls"
 local text_rule = require("tide.net.options").text
 
 local DEFAULT_CONNECTIONS, DEFAULT_TIMEOUT_MS = 5, 120000
+-- A router may forget a quiet connection without telling either end, and a message on that would wait in vain.
+local LONGEST_IDLE_MS = 60000
+local LASTING = { EPROTO = true, ETOOBIG = true }
 local DEFAULT_PORTS = { smtp = 587, smtps = 465 }
 
 ---@class tide.TransportOptions
@@ -30,7 +35,7 @@ local RULES = {
 ---@class tide.Transport
 ---@field package settings tide.SmtpSettings
 ---@field package timeout number?
----@field package permits tide.Semaphore
+---@field package turns tide.Gate one for each connection
 ---@field package idle tide.SmtpConnection[]
 ---@field package is_closed boolean
 local Transport = { __name = "tide.transport" }
@@ -40,12 +45,14 @@ Transport.__index = Transport
 ---@param connection tide.SmtpConnection
 ---@param message tide.Message
 local function send_on(connection, message)
-  if not connection.is_idle then return connection:send(message) end
-  local ok, err = tide.try(connection.send, connection, message)
-  if ok then return end
-  if connection.has_answered or connection.is_idle then error(err, 0) end
+  local data = message:render()
+  if connection.is_idle and tide.now() - connection.used_at < LONGEST_IDLE_MS then
+    local ok, err = tide.try(connection.send, connection, message, data)
+    if ok then return end
+    if connection.has_answered or connection.is_idle then error(err, 0) end
+  end
   connection:close()
-  connection:send(message)
+  connection:send(message, data)
 end
 
 ---A message that left and got no answer may have been delivered, so it is not `retryable`.
@@ -55,7 +62,7 @@ local function explain(err, connection)
   if type(err) ~= "table" or err.code == "EINTR" or err.code == "EUNHANDLED" then return end
   err.sent, err.host = connection.has_sent == true, connection.settings.host
   if err.status then return end
-  if err.sent then err.retryable = false end
+  if err.sent or LASTING[err.code] then err.retryable = false end
   if err.retryable == nil and err.code ~= "ECANCELED" then err.retryable = true end
 end
 
@@ -69,21 +76,19 @@ local function put_back(transport, connection)
   end
 end
 
----@param self any
----@param name string
-local function check_self(self, name)
-  if getmetatable(self) ~= Transport then check.fail(name, 1, "tide.transport expected, got " .. type(self)) end
-end
-
 ---Waits until the server has taken the message for every recipient.
 ---@param mail tide.Mail
 ---@return { message_id: string }
 function Transport:send(mail)
-  check_self(self, "send")
-  core.begin_wait()
-  if self.is_closed then error(core.error("EBADF", "attempt to send on a closed transport", { retryable = false })) end
-  local _ <close> = self.permits:acquire()
+  arguments.receiver("send", self, Transport)
+  if self.is_closed then
+    error(core.error("EBADF", "attempt to send on a closed transport", { retryable = false, sent = false }))
+  end
   local message = compose(mail)
+  core.begin_wait()
+  local turn <close> = self.turns:join()
+  if not turn.is_promised then message:look_for_files() end
+  turn:wait()
   local connection = table.remove(self.idle) or new_connection(self.settings)
   connection.has_sent = false
   local within = self.timeout and tide.timeout or core.real_timeout
@@ -96,7 +101,7 @@ end
 
 ---Closes the idle connections. Messages that were given before are still sent.
 function Transport:close()
-  check_self(self, "close")
+  arguments.receiver("close", self, Transport)
   self.is_closed = true
   while #self.idle > 0 do
     table.remove(self.idle):close()
@@ -144,6 +149,8 @@ return function(url, options)
   if (settings.user == nil) ~= (settings.password == nil and settings.token == nil) then
     check.fail("transport", 2, "'user' goes with 'password' or 'token'")
   end
-  local permits = semaphore(options.connections or DEFAULT_CONNECTIONS)
-  return setmetatable({ settings = settings, timeout = options.timeout, permits = permits, idle = {} }, Transport)
+  -- Wrong TLS options and files show here, rather than with the first message.
+  if type(options.tls) == "table" then tls.client_codec("transport", options.tls, settings.host) end
+  local turns = Gate.new(options.connections or DEFAULT_CONNECTIONS)
+  return setmetatable({ settings = settings, timeout = options.timeout, turns = turns, idle = {} }, Transport)
 end
