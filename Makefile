@@ -62,7 +62,7 @@ SPEC_PARTS := $(PRELOAD_SOURCES:spec/support/preload/%.c=$(BUILD)/spec/%.so) $(B
 NGINX := $(BUILD)/spec/nginx
 DEMO := timeout_order timeout_vs_immediate io_then_immediate microtasks late_timer find_pattern \
         emitter_pitfalls thread_pool heavy_work side_by_side chat fetch_one fetch_all fetch_events \
-        bounded_fetch respond_then_work check_links/demo
+        bounded_fetch respond_then_work check_links/demo notify/demo
 ARGUMENTS.bounded_fetch := 5000
 
 export TIDE_BUILD := $(abspath $(BUILD))

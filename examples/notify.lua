@@ -29,7 +29,7 @@ sends in flight finish; a second one cuts them off.]],
     { "--rate", "N", "the most sends a second, retries included", default = 1, type = "number", min = 0.0001 },
     { "--concurrency", "N", "the most messages under way at once", default = 4, type = "integer", min = 1 },
     { "--attempts", "N", "the most tries for one message", default = 8, type = "integer", min = 1 },
-    { "--timeout", "SECONDS", "the time allowed for one try", default = 60, type = "number", min = 0.001 },
+    { "--timeout", "MS", "the time allowed for one try", default = 60000, type = "number", min = 1 },
   },
   notes = [[
 Environment:

@@ -67,7 +67,7 @@ function mail.open(variable, settings)
     password = variable("NOTIFY_SMTP_PASSWORD"),
     token = variable("NOTIFY_SMTP_TOKEN"),
     connections = settings.concurrency,
-    timeout = settings.timeout * 1000,
+    timeout = settings.timeout,
   })
   if not is_open then
     error("NOTIFY_SMTP_URL has to be smtp://host[:port] or smtps://host[:port], and NOTIFY_SMTP_USER goes with "

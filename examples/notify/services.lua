@@ -10,7 +10,7 @@ local services = {}
 ---@field rate number
 ---@field concurrency integer
 ---@field attempts integer
----@field timeout number in seconds
+---@field timeout number
 
 ---A failed send. Only one that surely did not arrive is `retryable`.
 ---@class notify.Failure: tide.Error

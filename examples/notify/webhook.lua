@@ -71,7 +71,7 @@ function webhook.open(variable, settings)
     error("NOTIFY_WEBHOOK_URL is not an http or https URL.", 0)
   end
   -- Slack redirects a wrong URL to a page of its own, whose 200 would pass for a delivery.
-  local client = http.client({ redirects = 0, timeout = settings.timeout * 1000, connections = settings.concurrency })
+  local client = http.client({ redirects = 0, timeout = settings.timeout, connections = settings.concurrency })
   local function send(message)
     local ok, result = pcall(client.post, url, { json = payload(message.text) })
     if not ok then error(failure(result, url), 0) end
