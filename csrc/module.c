@@ -14,6 +14,7 @@
 #include "core/schedule.h"
 #include "core/scope.h"
 #include "core/shuffle.h"
+#include "core/trace.h"
 #include "core/traceback.h"
 #include "core/unhandled.h"
 #include "core/virtual.h"
@@ -28,7 +29,7 @@ static int build_module(lua_State *L) {
       errors_open,      where_open,   traceback_open, coroutine_open, failure_open,  inspect_open,
       driver_open,      clock_open,   schedule_open,  scope_open,     handlers_open, spawn_open,
       combinators_open, emitter_open, unhandled_open, ops_open,       wait_open,     virtual_open,
-      shuffle_open,     harness_open, handover_open,  io_open,        api_open};
+      shuffle_open,     harness_open, trace_open,     handover_open,  io_open,       api_open};
   lua_newtable(L);
   for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) parts[i](L);
   return 1;

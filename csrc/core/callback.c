@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "core/error.h"
+#include "core/trace.h"
 
 /* Blocks double up to the size of a huge page, which the kernel supplies in one fault, not 512. */
 enum { FIRST_BLOCK_BYTES = 8 << 10, HUGE_PAGE_BYTES = 2 << 20 };
@@ -58,6 +59,7 @@ Callback *callback_new(lua_State *L, Loop *loop, const JobKind *kind, Origin ori
   job->kind = kind;
   job->origin = origin;
   job->values = slots_keep(L, loop, first, count);
+  if (loop->trace && kind->run) trace_queued(loop, job, kind->name, NULL);
   return callback_of(job);
 }
 

@@ -7,6 +7,7 @@
 #include "core/failure.h"
 #include "core/interrupt.h"
 #include "core/phases.h"
+#include "core/trace.h"
 #include "core/traceback.h"
 #include "core/wait.h"
 #include "core/where.h"
@@ -22,7 +23,7 @@ HOT static int make_calls(lua_State *L) {
   Task *task = loop->current;
   for (int count = lua_gettop(L) - 2;;) {
     int status = lua_pcallk(L, count, 0, 1, 0, coroutine_quiet_body_ended);
-    if (status != LUA_OK || task->in_tree || task->trace)
+    if (status != LUA_OK || task->in_tree || task->trace || loop->trace)
       return coroutine_quiet_body_ended(L, status, 0);
     Job *job = phases_next_at_hand(loop);
     if (!job || job->kind->run != driver_run_call) {
@@ -53,26 +54,36 @@ static void main_ended(lua_State *L, Loop *loop, const Outcome *outcome) {
 
 static void start_main(lua_State *L, Loop *loop, int count) {
   static const TaskRole role = {.ended = main_ended};
+  if (loop->trace) trace_begin(loop, NULL, "main task", where_site_of(L, loop, L));
   Task *task = task_new(L, loop, &role, origin_inherited(loop), 0, count);
   task_adopt(L, loop, task);
   loop->main = task;
   task->handle = &loop->main;
   task_start(L, loop, task, count);
+  if (loop->trace) trace_end(L, loop);
 }
 
 static int drive(lua_State *L) {
   Loop *loop = loop_of(L);
   luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
+  if (loop->trace) trace_end(L, loop);
   if (lua_gettop(L) > 0) start_main(L, loop, lua_gettop(L) - 1);
   for (Job *job; (job = phases_next(L, loop)); lua_settop(L, 0)) {
     /* The code after a top-level wait takes this place in the order. */
     if (job == &loop->top.alarm.job && loop->top.is_woken) {
-      loop->direct = &loop->top;
+      if (loop->trace)
+        trace_begin(loop, job, "script", where_site_of(L, loop, L));
+      else
+        loop->direct = &loop->top;
       return 0;
     }
-    job->kind->run(L, loop, job);
+    if (loop->trace)
+      trace_run(L, loop, job);
+    else
+      job->kind->run(L, loop, job);
   }
   if (loop->failing) failure_clear(L, loop);
+  if (loop->trace) trace_begin(loop, NULL, "script", where_site_of(L, loop, L));
   return 0;
 }
 

@@ -13,6 +13,7 @@
 #include "core/op.h"
 #include "core/resource.h"
 #include "core/shuffle.h"
+#include "core/trace.h"
 
 void *loop_allocate(lua_State *L, size_t size) {
   /* Unlike calloc, malloc serves small blocks from the thread's cache. */
@@ -63,6 +64,8 @@ static void drop_jobs(Link *queue) {
 }
 
 static void free_memory(Loop *loop) {
+  trace_release(loop->trace);
+  loop->trace = NULL;
   tasks_free(loop);
   callbacks_free(&loop->callbacks);
   alarms_free(&loop->clock.alarms);

@@ -57,6 +57,7 @@ struct Loop {
   Task *direct;               /* the task that the microtask queue itself is running, if any */
   TaskFrame *frames;          /* the tasks that are running within one another, innermost first */
   _Atomic(lua_State *) guest; /* in a worker, the script's own coroutine that is running, if any */
+  struct Trace *trace;        /* NULL unless the run is being recorded */
   bool closed;
   atomic_int interrupted;
   atomic_bool driving;

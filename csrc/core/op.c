@@ -7,6 +7,7 @@
 #include "core/failure.h"
 #include "core/object.h"
 #include "core/shuffle.h"
+#include "core/trace.h"
 #include "core/wait.h"
 #include "core/where.h"
 
@@ -150,6 +151,7 @@ void op_note_arrival(Op *op) {
 
 void op_finish(Op *op) {
   op_note_arrival(op);
+  if (op->loop->trace) trace_ready(op->loop, &op->job);
   loop_post(op->loop, &op->job);
 }
 
@@ -204,7 +206,14 @@ static const WaitKind waiting = {.abort = abort_wait, .finish = finish_wait, .dr
 static const WaitKind cleaning_up = {
     .abort = abort_wait, .finish = finish_wait, .drop = drop_wait, .is_clean_up = true};
 
-static void start(Op *op) {
+/* Only a call on the pool has a first argument that is sure to be no secret: a path, or a host. */
+COLD static void trace_start(lua_State *L, Op *op) {
+  bool has_label = op->kind->on_thread && lua_type(L, 1) == LUA_TSTRING;
+  trace_queued(op->loop, &op->job, op->kind->name, has_label ? lua_tostring(L, 1) : NULL);
+}
+
+static void start(lua_State *L, Op *op) {
+  if (op->loop->trace) trace_start(L, op);
   set_state(op, OP_STARTED);
   op->kind->start(op);
 }
@@ -219,7 +228,7 @@ int op_wait(lua_State *L, Op *op) {
   }
   op->task = task;
   task->waited = op;
-  start(op);
+  start(L, op);
   return wait_suspend(L, loop, task, is_clean_up ? &cleaning_up : &waiting);
 }
 
@@ -258,7 +267,7 @@ int op_submit(lua_State *L, Op *op, int callback) {
   if (failure_drops(op->loop, op->job.origin))
     cancel_request(L, op->loop, request);
   else
-    start(op);
+    start(L, op);
   return 1;
 }
 

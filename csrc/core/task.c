@@ -216,7 +216,8 @@ void task_resume(lua_State *L, Loop *loop, Task *task) {
     task_abandon(L, loop, task);
     return;
   }
-  loop->direct = task;
+  /* A recording shows every step, so none is skipped. */
+  if (!loop->trace) loop->direct = task;
   run(L, loop, task, 0);
   loop->direct = NULL;
 }

@@ -4,6 +4,8 @@
 #include "core/error.h"
 #include "core/failure.h"
 #include "core/interrupt.h"
+#include "core/op.h"
+#include "core/trace.h"
 #include "core/unhandled.h"
 #include "core/where.h"
 
@@ -40,6 +42,7 @@ HOT static void resume(lua_State *L, Loop *loop, Job *job) {
 
 static void wake(Loop *loop, Task *task, Wake reason) {
   static const JobKind step = {.name = "task", .run = resume};
+  if (loop->trace) trace_ready(loop, &task->alarm.job);
   task->wake = reason;
   task->is_woken = true;
   task->alarm.job.kind = &step;
@@ -129,7 +132,13 @@ HOT static int resumed(lua_State *L, int status, lua_KContext context) {
   return conclude(L, loop, loop->current);
 }
 
+COLD static void trace_wait(Loop *loop, const Task *task, const WaitKind *kind) {
+  const Op *op = task->waited;
+  trace_queued(loop, &task->alarm.job, kind->name ? kind->name : op->kind->name, NULL);
+}
+
 int wait_suspend(lua_State *L, Loop *loop, Task *task, const WaitKind *kind) {
+  if (loop->trace) trace_wait(loop, task, kind);
   task->wait = kind;
   /* A finalizer may have cancelled it since the call began. */
   if (task_is_cancelled(task)) wait_cancel(L, loop, task);

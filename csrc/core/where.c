@@ -93,6 +93,10 @@ static uint16_t number_site(lua_State *L) {
   return (uint16_t)site;
 }
 
+uint16_t where_site_of(lua_State *L, const Loop *loop, lua_State *thread) {
+  return where_push(L, loop, thread) ? number_site(L) : 0;
+}
+
 COLD Origin origin_here(lua_State *L, Loop *loop) {
   Origin origin = origin_inherited(loop);
   if (!loop->current) return origin;

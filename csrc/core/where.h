@@ -15,6 +15,8 @@ bool where_push_site(lua_State *L, Origin origin);
 /* Pushes a line for each frame of `L` from `level` on, each after a newline. */
 void where_push_frames(lua_State *L, const Loop *loop, int level);
 
+/* The number of the line that `thread` is at, or 0. May raise. */
+uint16_t where_site_of(lua_State *L, const Loop *loop, lua_State *thread);
 /* The origin of work that the running script makes, with its line. May raise. */
 Origin origin_here(lua_State *L, Loop *loop);
 

@@ -6,10 +6,12 @@
 #include <string.h>
 #include <time.h>
 
+#include "core/clock.h"
 #include "core/error.h"
 #include "core/mailbox.h"
 #include "core/resource.h"
 #include "core/spin.h"
+#include "core/trace.h"
 
 enum {
   DEFAULT_SIZE = 4,
@@ -44,6 +46,7 @@ struct Pool {
   Lane lanes[LANE_COUNT];
   Table lines;
   Mailbox *mailbox;
+  Trace *trace; /* NULL unless the run is being recorded */
   size_t vital; /* reserved and not yet over */
   int alive[LANE_COUNT];
   pthread_cond_t thread_ended;
@@ -80,6 +83,7 @@ static void free_pool(Pool *pool) {
   pthread_mutex_destroy(&pool->mutex);
   table_free(&pool->lines);
   mailbox_release(pool->mailbox);
+  trace_release(pool->trace);
   free(pool);
 }
 
@@ -187,7 +191,10 @@ static Work *take_work(Lane *lane) {
 
 /* Every piece of work begins and ends on its thread here, and nowhere else. */
 static void perform(Work *work) {
+  Trace *trace = work->lane->pool->trace;
+  double began = trace ? clock_real() : 0;
   work->status = work->run(work);
+  if (trace) trace_work(trace, work->reply, began, clock_real());
 }
 
 static void end_work(Lane *lane, Work *work) {
@@ -329,6 +336,7 @@ static int open_pool(Loop *loop, void *service) {
     list_init(&lane->queue);
   }
   pool->mailbox = mailbox_retain(loop->mailbox);
+  pool->trace = trace_retain(loop->trace);
   *(Pool **)service = pool;
   return 0;
 }
