@@ -1,6 +1,6 @@
 std = "lua54"
 max_line_length = 120
-include_files = { "**/*.lua", "rockspec/*.rockspec", ".busted", ".luacheckrc" }
+include_files = { "**/*.lua", "bin/tide", "rockspec/*.rockspec", ".busted", ".luacheckrc" }
 exclude_files = { "build" }
 
 files["spec"] = { std = "+busted" }

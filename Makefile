@@ -10,6 +10,7 @@
 
 BUILD ?= build
 PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
 LUADIR ?= $(PREFIX)/share/lua/5.4
 LIBDIR ?= $(PREFIX)/lib/lua/5.4
 
@@ -101,6 +102,7 @@ $(foreach part,$(FOUND_PARTS),$(eval $(call build_part,$(part))))
 install: $(MODULES)
 	@$(foreach part,$(filter-out $(FOUND_PARTS),$(PARTS)), \
 	  echo 'Left out tide.ext.$(part): the library $(PKG.$(part)) was not found.';)
+	@install -vD bin/tide '$(DESTDIR)$(BINDIR)'/tide
 	@set -e; for file in $(LUA_SOURCES:lua/%=%); do \
 	  install -vD -m 644 lua/$$file '$(DESTDIR)$(LUADIR)'/$$file; done
 	@set -e; for file in $(MODULES:$(BUILD)/%=%); do \

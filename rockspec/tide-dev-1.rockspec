@@ -24,5 +24,5 @@ build = {
     UV_CFLAGS = "-I$(UV_INCDIR)",
     UV_LIBS = "-L$(UV_LIBDIR) -luv",
   },
-  install_variables = { LUADIR = "$(LUADIR)", LIBDIR = "$(LIBDIR)" },
+  install_variables = { BINDIR = "$(BINDIR)", LUADIR = "$(LUADIR)", LIBDIR = "$(LIBDIR)" },
 }

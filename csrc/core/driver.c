@@ -132,7 +132,7 @@ static int tide_run(lua_State *L) {
   if (loop->failing) lua_settop(L, 0);
   slots_release(L, loop, &loop->main_results);
   driver_run(L, loop, lua_gettop(L));
-  if (loop->owner == 0) interrupt_unwatch(loop); /* a test runner wants every Ctrl-C */
+  if (!loop->keeps_interrupts) interrupt_unwatch(loop);
   if (!loop->failing) return slots_take(L, loop, &loop->main_results);
   slots_release(L, loop, &loop->main_results);
   failure_take(L, loop);

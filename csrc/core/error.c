@@ -158,10 +158,17 @@ static int make_error(lua_State *L) {
   return 1;
 }
 
+static int error_text(lua_State *L) {
+  lua_settop(L, 1);
+  error_push_text(L, 1);
+  return 1;
+}
+
 void errors_open(lua_State *L) {
   static const luaL_Reg metamethods[] = {
       {"__tostring", error_tostring}, {"__concat", error_concat}, {NULL, NULL}};
-  static const luaL_Reg functions[] = {{"error", make_error}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {
+      {"error", make_error}, {"error_text", error_text}, {NULL, NULL}};
   luaL_newlib(L, metamethods);
   error_set_field(L, "__name", "tide.error");
   lua_rawsetp(L, LUA_REGISTRYINDEX, &metatable_key);

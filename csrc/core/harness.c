@@ -30,6 +30,7 @@ static int set_owner(lua_State *L) {
 /* A pcall that gives the traceback too, through all the tasks that the error came from. */
 static int call(lua_State *L) {
   Loop *loop = idle_loop_of(L);
+  loop->keeps_interrupts = true;
   interrupt_watch(loop);
   lua_settop(L, 1);
   lua_pushcfunction(L, traceback_handler);
@@ -83,11 +84,23 @@ static int observe(lua_State *L) {
   return 0;
 }
 
+/* take_process([threads]), for the command, which has the process to itself. */
+static int take_process(lua_State *L) {
+  if (!lua_isnoneornil(L, 1)) loop_of(L)->pool_size = (int)args_integer(L, 1, 1, INT32_MAX);
+  interrupt_on_term();
+  return 0;
+}
+
 void harness_open(lua_State *L) {
-  static const luaL_Reg functions[] = {{"set_owner", set_owner},   {"call", call},
-                                       {"owned_work", owned_work}, {"take_failure", take_failure},
-                                       {"clear", clear},           {"set_watchdog", set_watchdog},
-                                       {"observe", observe},       {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"set_owner", set_owner},
+                                       {"call", call},
+                                       {"owned_work", owned_work},
+                                       {"take_failure", take_failure},
+                                       {"clear", clear},
+                                       {"set_watchdog", set_watchdog},
+                                       {"observe", observe},
+                                       {"take_process", take_process},
+                                       {NULL, NULL}};
   lua_newtable(L);
   loop_set_functions(L, functions);
   lua_setfield(L, -2, "harness");

@@ -25,13 +25,13 @@ static struct sigaction listening; /* libuv's handling */
 static bool is_install_owed;       /* a loop began to watch while a listener had SIGINT */
 
 /* Returns whether any of them is running. */
-static bool tell_watchers(void) {
+static bool tell_watchers(int reason) {
   bool is_driving = false;
   atomic_fetch_add(&handlers_running, 1);
   for (int i = 0; i < WATCHER_LIMIT; i++) {
     Loop *loop = atomic_load(&watchers[i]);
     if (!loop) continue;
-    atomic_fetch_or(&loop->interrupted, INTERRUPT_CTRL_C);
+    atomic_fetch_or(&loop->interrupted, reason);
     is_driving |= atomic_load(&loop->driving);
     uv_async_send(&loop->wake_up);
   }
@@ -42,9 +42,10 @@ static bool tell_watchers(void) {
 /* Installed for one signal only, so the next has the default action. */
 static void handle(int number) {
   int saved = errno;
-  if (!tell_watchers()) {
-    sigaction(number, &previous, NULL);
-    raise(number);
+  if (!tell_watchers(number == SIGINT ? INTERRUPT_CTRL_C : INTERRUPT_TERM)) {
+    /* Outside the loop, it takes the interpreter's own handler of Ctrl-C to stop a script. */
+    sigaction(SIGINT, &previous, NULL);
+    raise(SIGINT);
   }
   errno = saved;
 }
@@ -67,7 +68,7 @@ static bool has_watchers(void) {
 
 /* Looked at anew each time, since the stock interpreter sets its own handler for each chunk. */
 static void install(void) {
-  struct sigaction current, ours = {.sa_handler = handle, .sa_flags = SA_RESETHAND | SA_RESTART};
+  struct sigaction current, ours = {.sa_handler = handle, .sa_flags = SA_RESETHAND};
   sigaction(SIGINT, NULL, &current);
   if (listener_counts[SIGINT] > 0) {
     is_install_owed = true;
@@ -78,6 +79,10 @@ static void install(void) {
   if (current.sa_handler == handle || current.sa_handler == SIG_IGN) return;
   previous = current;
   sigaction(SIGINT, &ours, NULL);
+}
+
+void interrupt_on_term(void) {
+  sigaction(SIGTERM, &(struct sigaction){.sa_handler = handle, .sa_flags = SA_RESETHAND}, NULL);
 }
 
 void interrupt_watch(Loop *loop) {
@@ -140,9 +145,10 @@ void interrupt_stop_listening(uv_signal_t *listener) {
 void interrupt_take(lua_State *L, Loop *loop) {
   int reasons = atomic_exchange(&loop->interrupted, 0);
   if (reasons & INTERRUPT_WATCHDOG) watchdog_take(L, loop);
-  if (!(reasons & INTERRUPT_CTRL_C)) return;
+  if (!(reasons & (INTERRUPT_CTRL_C | INTERRUPT_TERM))) return;
   loop->was_interrupted = true;
   error_push(L, "EINTR", "interrupted");
+  error_set_field(L, "signal", reasons & INTERRUPT_CTRL_C ? "INT" : "TERM");
   lua_pushnil(L);
   failure_begin(L, loop);
 }

@@ -7,6 +7,8 @@
 /* Takes over SIGINT. The loop keeps it between top-level waits, where a Ctrl-C also goes to the
  * handler that was there before. */
 void interrupt_watch(Loop *loop);
+/* From now on TERM stops the watching loops as Ctrl-C does. */
+void interrupt_on_term(void);
 /* Gives it back, once no loop watches. */
 void interrupt_unwatch(Loop *loop);
 /* Start and stop a libuv handle. While any loop listens for a signal, that takes the place of its

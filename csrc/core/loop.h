@@ -20,7 +20,7 @@
 enum { LOOP_UPVALUES = 3, OWNER_LIMIT = 32 };
 
 /* Reasons to stop, which a signal handler sets in `Loop.interrupted`. */
-enum { INTERRUPT_CTRL_C = 1, INTERRUPT_WATCHDOG = 2 };
+enum { INTERRUPT_CTRL_C = 1, INTERRUPT_WATCHDOG = 2, INTERRUPT_TERM = 4 };
 
 typedef struct Mailbox Mailbox;
 
@@ -94,7 +94,9 @@ struct Loop {
   /* Under busted, work belongs to a test or a block of tests, numbered by depth. The loop fails,
    * and `run` ends, for the work of this owner and deeper ones alone. */
   uint8_t owner;
-  bool records_sites; /* note the line that makes each piece of work */
+  bool records_sites;    /* note the line that makes each piece of work */
+  int pool_size;         /* 0 unless the command has set it */
+  bool keeps_interrupts; /* between runs too, for a test runner or the command */
   bool ignores_interrupts, watches_interrupts, was_interrupted;
   char *own_source; /* how the source names of tide's Lua modules begin */
   Stats stats;

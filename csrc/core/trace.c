@@ -13,13 +13,13 @@
 
 enum { LABEL_SIZE = 48 };
 
-typedef enum EventType { QUEUED, READY, BEGAN, ENDED, WORKED } EventType;
+typedef enum EventType { QUEUED, JOINED, READY, BEGAN, ENDED, WORKED } EventType;
 
 typedef struct Event {
   double time, other_time; /* the second is when work ended, or when an alarm was due */
   const void *job;
   const char *kind;
-  lua_Integer number; /* the turn, or the thread */
+  lua_Integer number; /* the turn, the thread, or how many callbacks a job made */
   uint16_t site;
   uint8_t type, queue;
   char label[LABEL_SIZE];
@@ -36,6 +36,7 @@ struct Trace {
 
   double slow;           /* ms; infinite for no warnings */
   Event running;         /* its kind is NULL between two jobs */
+  lua_Integer callbacks; /* the loop's count as that job began */
   double drain_began;    /* when the ticks and microtasks now running did, or 0 */
   double drain_warns_at; /* how long they may go on before the next warning */
 };
@@ -68,6 +69,10 @@ COLD void trace_queued(Loop *loop, const Job *job, const char *kind, const char 
   record(loop->trace, &event);
 }
 
+COLD void trace_joined(Loop *loop, const Job *job) {
+  record(loop->trace, &(Event){clock_real(), .job = job, .type = JOINED});
+}
+
 COLD void trace_ready(Loop *loop, const Job *job) {
   record(loop->trace, &(Event){clock_real(), .job = job, .type = READY});
 }
@@ -82,6 +87,7 @@ static void begin(Loop *loop, const Job *job, const char *kind, uint16_t site, d
   bool is_tick = strcmp(kind, "tick") == 0;
   uint8_t queue = is_tick ? QUEUE_TICKS : loop->in_microtasks ? QUEUE_MICROTASKS : loop->phase;
   trace->running = (Event){clock_real(), due, job, kind, loop->stats.turns, site, BEGAN, queue, ""};
+  trace->callbacks = loop->stats.callbacks;
   record(trace, &trace->running);
   if (queue < QUEUE_TICKS) {
     trace->drain_began = 0;
@@ -108,7 +114,8 @@ COLD void trace_end(lua_State *L, Loop *loop) {
   if (!began.kind) return;
   trace->running.kind = NULL;
   double now = clock_real();
-  record(trace, &(Event){now, .job = began.job, .type = ENDED});
+  record(trace, &(Event){now, .job = began.job, .number = loop->stats.callbacks - trace->callbacks,
+                         .type = ENDED});
   if (now - began.time > trace->slow) {
     trace->drain_began = 0;
     warn(L, loop, &began, "this %s held the loop for %I ms", now - began.time);
@@ -159,7 +166,7 @@ static int start(lua_State *L) {
 }
 
 static void push_event(lua_State *L, const Event *event) {
-  static const char *const types[] = {"queued", "ready", "began", "ended", "worked"};
+  static const char *const types[] = {"queued", "joined", "ready", "began", "ended", "worked"};
   static const char *const queues[] = {"main",       "timers", "I/O",
                                        "immediates", "ticks",  "microtasks"};
   lua_pushstring(L, types[event->type]);

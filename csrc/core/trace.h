@@ -10,6 +10,8 @@ typedef struct Trace Trace;
 
 /* Something was scheduled, started or began to wait. `label` is a path or a host, or NULL. */
 void trace_queued(Loop *loop, const Job *job, const char *kind, const char *label);
+/* A task, whose job this is, began to wait for the operation that was queued last. */
+void trace_joined(Loop *loop, const Job *job);
 /* What a job waited for has come, by the doing of the job that is running. */
 void trace_ready(Loop *loop, const Job *job);
 /* Runs a job between the events of its beginning and its end. */

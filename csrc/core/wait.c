@@ -4,7 +4,7 @@
 #include "core/error.h"
 #include "core/failure.h"
 #include "core/interrupt.h"
-#include "core/op.h"
+
 #include "core/trace.h"
 #include "core/unhandled.h"
 #include "core/where.h"
@@ -133,8 +133,10 @@ HOT static int resumed(lua_State *L, int status, lua_KContext context) {
 }
 
 COLD static void trace_wait(Loop *loop, const Task *task, const WaitKind *kind) {
-  const Op *op = task->waited;
-  trace_queued(loop, &task->alarm.job, kind->name ? kind->name : op->kind->name, NULL);
+  if (kind->name)
+    trace_queued(loop, &task->alarm.job, kind->name, NULL);
+  else
+    trace_joined(loop, &task->alarm.job);
 }
 
 int wait_suspend(lua_State *L, Loop *loop, Task *task, const WaitKind *kind) {

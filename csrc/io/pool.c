@@ -317,7 +317,8 @@ int work_retry_for_descriptor(Work *work, int (*attempt)(const void *), const vo
 
 /* ---- The loop's side ---- */
 
-static int configured_size(void) {
+static int configured_size(const Loop *loop) {
+  if (loop->pool_size > 0) return loop->pool_size;
   const char *text = getenv("UV_THREADPOOL_SIZE");
   long size = text && *text ? strtol(text, NULL, 10) : DEFAULT_SIZE;
   return size < 1 ? 1 : size > LARGEST_SIZE ? LARGEST_SIZE : (int)size;
@@ -331,7 +332,7 @@ static int open_pool(Loop *loop, void *service) {
   for (int i = 0; i < LANE_COUNT; i++) {
     Lane *lane = &pool->lanes[i];
     lane->pool = pool;
-    lane->limit = configured_size() * (i == LANE_LOOKUPS ? LOOKUPS_PER_FILE_THREAD : 1);
+    lane->limit = configured_size(loop) * (i == LANE_LOOKUPS ? LOOKUPS_PER_FILE_THREAD : 1);
     lane->wake_up = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     list_init(&lane->queue);
   }
