@@ -3,6 +3,12 @@ local words = {}
 
 words.PHASES = { "main", "timers", "I/O", "immediates", "ticks", "microtasks" }
 
+---@param number integer
+---@return string
+function words.thread(number)
+  return "pool thread " .. number
+end
+
 ---@param note tide.TraceNote|tide.PoolJob
 ---@return string
 function words.subject(note)
