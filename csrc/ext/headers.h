@@ -14,6 +14,15 @@ static inline void headers_push_name(lua_State *L, const char *name, size_t leng
   luaL_pushresultsize(&lowered, length);
 }
 
+/* Two of these, joined, would mean nothing. As in Node, the first counts. */
+static inline bool headers_is_single(const char *name) {
+  static const char *const names[] = {"content-length", "content-type", "etag",
+                                      "last-modified",  "location",     "retry-after"};
+  for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+    if (strcmp(name, names[i]) == 0) return true;
+  return false;
+}
+
 /* Pops a value into the table beneath it. Repeated values are joined, but those of Set-Cookie,
  * which may hold commas, are always a list. */
 static inline void headers_add(lua_State *L, const char *name, size_t length) {
@@ -28,7 +37,7 @@ static inline void headers_add(lua_State *L, const char *name, size_t length) {
     lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
   } else if (is_new) {
     lua_copy(L, value, -1);
-  } else {
+  } else if (!headers_is_single(key)) {
     lua_pushstring(L, strcmp(key, "cookie") == 0 ? "; " : ", ");
     lua_pushvalue(L, value);
     lua_concat(L, 3);

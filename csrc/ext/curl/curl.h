@@ -15,8 +15,8 @@ typedef struct Multi {
   CURLM *handle;
   struct Watch **watches; /* by descriptor */
   size_t watch_capacity;
-  Link changed,
-      resting; /* watches that libuv has to be told of, and those that libcurl is done with */
+  Link changed; /* watches that libuv has to be told of */
+  Link resting; /* watches that libcurl is done with */
   Job chores;
   Alarm timer;
   long timeout; /* what libcurl last asked for */
@@ -26,11 +26,13 @@ typedef struct Multi {
   int idle_count;
 } Multi;
 
-Multi *multi_of(lua_State *L);
+/* A loop has two: one whose transfers may share an HTTP/2 connection, and one whose may not. */
+Multi *multi_of(lua_State *L, bool multiplexes);
+/* Returns a socket that the loop can watch, or a libuv error code. */
+int multi_open_socket(Multi *multi, const struct curl_sockaddr *address);
 /* A handle that is new or was used before; NULL if memory is short. */
 CURL *multi_take_handle(Multi *multi);
-/* One that has options beyond those which every transfer sets is not used again. */
-void multi_give_handle(Multi *multi, CURL *handle, bool is_plain);
+void multi_give_handle(Multi *multi, CURL *handle, bool is_sound);
 bool multi_add(Multi *multi, CURL *handle);
 void multi_remove(Multi *multi, CURL *handle);
 /* Asks for the work that may not be done within a callback of libcurl, in the next I/O phase. */
@@ -52,25 +54,35 @@ typedef struct Transfer {
   Resource resource;
   Multi *multi;
   CURL *handle;
-  struct curl_slist *request_headers;
+  struct curl_slist *request_headers, *route;
   Jar *jar;
   Op *waiter;
   Buffer head, body;
   double max_body, received;
-  long status, system_error;
+  long status;
+  int system_error; /* why it could not have a socket */
   CURLcode result;
-  const char *refusal; /* the code for a failure that tide brought about */
-  bool is_added, is_done, is_plain, has_left, is_idempotent, streams, is_paused;
+  const char *code, *text; /* of its failure */
+  bool is_added, is_done, has_left, was_repeated, is_idempotent, streams, is_paused, has_tls;
   char error[CURL_ERROR_SIZE];
 } Transfer;
 
 /* Sets the options that are the same for every transfer. */
 void transfer_prepare_handle(CURL *handle);
-/* Applies the request at `index` to the transfer. */
+/* Takes a handle, and applies the request at `index` to it. */
 void transfer_configure(lua_State *L, Transfer *transfer, int index);
+/* Undoes what the next transfer on its handle would not replace. False if that failed. */
+bool transfer_unconfigure(Transfer *transfer);
+/* Trusts the system's authorities, or those that the environment names. False without memory. */
+bool trust_system(CURL *handle);
 void transfer_finish(CURL *handle, CURLcode result);
 void transfers_open(lua_State *L);
 
+void failure_set(Transfer *transfer, const char *code, const char *text);
+/* Works out the code and text from libcurl's result, unless they are set. Needs the handle. */
+void failure_note(Transfer *transfer);
+
+void pending_open(lua_State *L);
 void urls_open(lua_State *L);
 
 #endif

@@ -1,8 +1,11 @@
+#include <openssl/crypto.h>
 #include <pthread.h>
 
 #include "ext/curl/curl.h"
 
 static void start_libcurl(void) {
+  /* OpenSSL's clean-up at exit would break a worker's transfer that is still running. */
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
   curl_global_init(CURL_GLOBAL_DEFAULT);
 }
 
@@ -13,6 +16,7 @@ static int build(lua_State *L) {
   transfers_open(L);
   jars_open(L);
   urls_open(L);
+  pending_open(L);
   return 1;
 }
 

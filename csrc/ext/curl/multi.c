@@ -1,5 +1,6 @@
 /* libcurl on the loop. It changes its mind about a socket several times in each request, so what it
  * asks for is only noted, and acted on once a turn. */
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -26,8 +27,7 @@ static void note_change(Watch *watch) {
   multi_ask_for_chores(watch->multi);
 }
 
-/* libuv reports a refused connection, like any error on a socket, as UV_EBADF, and stops watching.
- */
+/* libuv reports any error on a socket, a refusal too, as UV_EBADF, and stops watching. */
 static void on_poll(uv_poll_t *poll, int status, int events) {
   Watch *watch = (Watch *)poll;
   Multi *multi = watch->multi;
@@ -97,15 +97,13 @@ static int on_socket(CURL *handle, curl_socket_t fd, int what, void *context, vo
   return 0;
 }
 
-static curl_socket_t open_socket(void *context, curlsocktype purpose,
-                                 struct curl_sockaddr *address) {
-  (void)purpose;
+int multi_open_socket(Multi *multi, const struct curl_sockaddr *address) {
   int fd = socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
-  if (fd < 0) return CURL_SOCKET_BAD;
-  Watch *watch = add_watch(context, fd);
+  if (fd < 0) return -errno;
+  Watch *watch = add_watch(multi, fd);
   if (!watch) close(fd);
   if (watch) watch->is_ours = true;
-  return watch ? fd : CURL_SOCKET_BAD;
+  return watch ? fd : UV_ENOMEM;
 }
 
 static int close_socket(void *context, curl_socket_t fd) {
@@ -188,7 +186,7 @@ static int open_multi(Loop *loop, void *service) {
   static const JobKind timer = {.name = "http", .run = run_timer};
   Multi *multi = service;
   multi->handle = curl_multi_init();
-  if (!multi->handle) return UV_ENOMEM;
+  if (!multi->handle) return errno == EMFILE || errno == ENFILE ? -errno : UV_ENOMEM;
   multi->loop = loop;
   multi->chores.kind = &chores;
   multi->timer.job.kind = &timer;
@@ -211,25 +209,33 @@ static void close_multi(void *service) {
   list_remove(&multi->chores.link);
 }
 
-Multi *multi_of(lua_State *L) {
-  static const ServiceKind kind = {sizeof(Multi), open_multi, close_multi};
-  return core->service_of(L, &kind);
+static int open_unshared_multi(Loop *loop, void *service) {
+  int status = open_multi(loop, service);
+  if (status == 0)
+    curl_multi_setopt(((Multi *)service)->handle, CURLMOPT_PIPELINING, (long)CURLPIPE_NOTHING);
+  return status;
+}
+
+Multi *multi_of(lua_State *L, bool multiplexes) {
+  static const ServiceKind shared = {sizeof(Multi), open_multi, close_multi};
+  static const ServiceKind unshared = {sizeof(Multi), open_unshared_multi, close_multi};
+  return core->service_of(L, multiplexes ? &shared : &unshared);
 }
 
 CURL *multi_take_handle(Multi *multi) {
   if (multi->idle_count > 0) return multi->idle[--multi->idle_count];
   CURL *handle = curl_easy_init();
   if (!handle) return NULL;
-  curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-  curl_easy_setopt(handle, CURLOPT_OPENSOCKETDATA, multi);
   curl_easy_setopt(handle, CURLOPT_CLOSESOCKETFUNCTION, close_socket);
   curl_easy_setopt(handle, CURLOPT_CLOSESOCKETDATA, multi);
   transfer_prepare_handle(handle);
-  return handle;
+  if (trust_system(handle)) return handle;
+  curl_easy_cleanup(handle);
+  return NULL;
 }
 
-void multi_give_handle(Multi *multi, CURL *handle, bool is_plain) {
-  if (is_plain && multi->idle_count < IDLE_HANDLE_LIMIT)
+void multi_give_handle(Multi *multi, CURL *handle, bool is_sound) {
+  if (is_sound && multi->idle_count < IDLE_HANDLE_LIMIT)
     multi->idle[multi->idle_count++] = handle;
   else
     curl_easy_cleanup(handle);

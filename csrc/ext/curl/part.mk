@@ -1,1 +1,2 @@
-PKG.curl = libcurl
+# Before 7.87, libcurl lets OpenSSL raise SIGPIPE, and blocks when a lookup is cancelled.
+PKG.curl = "libcurl >= 7.87" libcrypto

@@ -1,6 +1,6 @@
 /* Turns a request, which the Lua module has checked, into a handle's options. Handles are used
- * again, so each option is either set for every transfer, or makes the handle one that is not kept.
- */
+ * again, so each option is either set for every transfer or undone after it. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "ext/curl/curl.h"
@@ -24,9 +24,8 @@ static void set_text(lua_State *L, CURL *handle, CURLoption option, const char *
   if (curl_easy_setopt(handle, option, text) == CURLE_OUT_OF_MEMORY) core->error_raise_no_memory(L);
 }
 
-static void set_method(lua_State *L, CURL *handle, int request) {
+static void set_method(lua_State *L, CURL *handle, int request, const char *method) {
   size_t length = 0;
-  const char *method = text_field(L, request, "method", NULL);
   const char *body = text_field(L, request, "body", &length);
   bool is_head = strcmp(method, "HEAD") == 0, is_get = !body && strcmp(method, "GET") == 0;
   curl_easy_setopt(handle, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)length);
@@ -39,7 +38,7 @@ static void set_method(lua_State *L, CURL *handle, int request) {
 static void set_headers(lua_State *L, Transfer *transfer, int request) {
   bool has_lines = lua_getfield(L, request, "lines") == LUA_TTABLE;
   for (lua_Integer i = has_lines ? (lua_Integer)lua_rawlen(L, -1) : 0; i > 0; i--, lua_pop(L, 1)) {
-    lua_rawgeti(L, -1, i);
+    if (lua_rawgeti(L, -1, i) != LUA_TSTRING) continue;
     /* Built from the back, since appending walks the whole list. */
     struct curl_slist *first = curl_slist_append(NULL, lua_tostring(L, -1));
     if (!first) core->error_raise_no_memory(L);
@@ -50,48 +49,92 @@ static void set_headers(lua_State *L, Transfer *transfer, int request) {
   curl_easy_setopt(transfer->handle, CURLOPT_HTTPHEADER, transfer->request_headers);
 }
 
+static const char *variable(const char *name) {
+  const char *value = getenv(name);
+  return value && *value ? value : NULL;
+}
+
+/* Authorities are cached only if they come from one file alone, so the system's folder, which
+ * repeats its file, is left out. */
+bool trust_system(CURL *handle) {
+  const curl_version_info_data *built = curl_version_info(CURLVERSION_NOW);
+  const char *file = variable("SSL_CERT_FILE"), *folder = variable("SSL_CERT_DIR");
+  if (!file) file = built->cainfo;
+  if (!folder) folder = built->capath;
+  if (file && folder && built->capath && strcmp(folder, built->capath) == 0) folder = NULL;
+  return curl_easy_setopt(handle, CURLOPT_CAINFO, file) != CURLE_OUT_OF_MEMORY &&
+         curl_easy_setopt(handle, CURLOPT_CAPATH, folder) != CURLE_OUT_OF_MEMORY;
+}
+
+static void set_verifies(CURL *handle, bool verifies) {
+  curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, (long)verifies);
+  curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, verifies ? 2L : 0L);
+}
+
 static void set_tls(lua_State *L, CURL *handle, int tls) {
   const char *ca = text_field(L, tls, "ca", NULL);
   if (ca) set_text(L, handle, CURLOPT_CAINFO, ca);
   if (ca) set_text(L, handle, CURLOPT_CAPATH, NULL);
   set_text(L, handle, CURLOPT_SSLCERT, text_field(L, tls, "cert", NULL));
   set_text(L, handle, CURLOPT_SSLKEY, text_field(L, tls, "key", NULL));
-  /* With no password at all, OpenSSL would ask the terminal for an encrypted key's. */
-  set_text(L, handle, CURLOPT_KEYPASSWD, "");
-  bool verifies = lua_getfield(L, tls, "verify") == LUA_TNIL || lua_toboolean(L, -1);
+  set_verifies(handle, lua_getfield(L, tls, "verify") == LUA_TNIL || lua_toboolean(L, -1));
   lua_pop(L, 1);
-  curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, (long)verifies);
-  curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, verifies ? 2L : 0L);
+}
+
+static void set_route(lua_State *L, Transfer *transfer, const char *route) {
+  if (!(transfer->route = curl_slist_append(NULL, route))) core->error_raise_no_memory(L);
+  curl_easy_setopt(transfer->handle, CURLOPT_CONNECT_TO, transfer->route);
 }
 
 static void set_rare_options(lua_State *L, Transfer *transfer, int request) {
-  CURL *handle = transfer->handle;
-  bool has_tls = lua_getfield(L, request, "tls") == LUA_TTABLE;
-  if (has_tls) set_tls(L, handle, lua_gettop(L));
+  transfer->has_tls = lua_getfield(L, request, "tls") == LUA_TTABLE;
+  if (transfer->has_tls) set_tls(L, transfer->handle, lua_gettop(L));
   lua_getfield(L, request, "jar");
   transfer->jar = jar_take(L, -1);
   lua_pop(L, 2);
-  if (transfer->jar) curl_easy_setopt(handle, CURLOPT_SHARE, transfer->jar->share);
-  transfer->is_plain = !has_tls && !transfer->jar;
+  if (transfer->jar) curl_easy_setopt(transfer->handle, CURLOPT_SHARE, transfer->jar->share);
+  const char *route = text_field(L, request, "route", NULL);
+  if (route) set_route(L, transfer, route);
+}
+
+bool transfer_unconfigure(Transfer *transfer) {
+  CURL *handle = transfer->handle;
+  if (transfer->jar) curl_easy_setopt(handle, CURLOPT_SHARE, NULL);
+  if (transfer->route) curl_easy_setopt(handle, CURLOPT_CONNECT_TO, NULL);
+  if (!transfer->has_tls) return true;
+  curl_easy_setopt(handle, CURLOPT_SSLCERT, NULL);
+  curl_easy_setopt(handle, CURLOPT_SSLKEY, NULL);
+  set_verifies(handle, true);
+  return trust_system(handle);
+}
+
+/* A server that ends an HTTP/2 connection turns away the requests that crossed its notice, and
+ * libcurl does not tell those from lost ones. So what cannot be repeated has a connection to
+ * itself. */
+static CURL *take_handle(lua_State *L, Transfer *transfer, bool is_secure) {
+  bool multiplexes = !is_secure || transfer->is_idempotent;
+  transfer->multi = multi_of(L, multiplexes);
+  if (!(transfer->handle = multi_take_handle(transfer->multi))) core->error_raise_no_memory(L);
+  /* Only a handshake tells early whether transfers can share a connection. */
+  curl_easy_setopt(transfer->handle, CURLOPT_PIPEWAIT, (long)(is_secure && multiplexes));
+  return transfer->handle;
 }
 
 void transfer_configure(lua_State *L, Transfer *transfer, int request) {
-  CURL *handle = transfer->handle;
-  const char *url = text_field(L, request, "url", NULL);
-  const char *proxy = text_field(L, request, "proxy", NULL);
-  bool is_secure = url[4] != ':';
-  set_text(L, handle, CURLOPT_URL, url);
-  set_text(L, handle, CURLOPT_PROXY, proxy);
-  set_text(L, handle, CURLOPT_NOPROXY, proxy && *proxy ? "" : NULL);
-  /* Only a handshake tells early whether transfers can share a connection. */
-  curl_easy_setopt(handle, CURLOPT_PIPEWAIT, (long)is_secure);
-  set_method(L, handle, request);
-  set_headers(L, transfer, request);
-  set_rare_options(L, transfer, request);
+  const char *url = text_field(L, request, "target", NULL);
+  const char *method = text_field(L, request, "method", NULL);
+  const char *proxy = text_field(L, request, "via", NULL);
+  if (!url || !method) core->error_raise(L, "EINVAL", "a request needs a target and a method");
   transfer->is_idempotent = flag_field(L, request, "idempotent");
   transfer->streams = flag_field(L, request, "output");
-  curl_easy_setopt(handle, CURLOPT_VERBOSE, (long)(is_secure && !transfer->is_idempotent));
   lua_getfield(L, request, "max_body");
   transfer->max_body = lua_tonumber(L, -1);
   lua_pop(L, 1);
+  CURL *handle = take_handle(L, transfer, strncasecmp(url, "https", 5) == 0);
+  set_text(L, handle, CURLOPT_URL, url);
+  set_text(L, handle, CURLOPT_PROXY, proxy);
+  set_text(L, handle, CURLOPT_NOPROXY, proxy && *proxy ? "" : NULL);
+  set_method(L, handle, request, method);
+  set_headers(L, transfer, request);
+  set_rare_options(L, transfer, request);
 }

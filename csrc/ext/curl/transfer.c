@@ -1,4 +1,3 @@
-#include <errno.h>
 #include <string.h>
 
 #include "ext/curl/curl.h"
@@ -10,9 +9,14 @@ static const ObjectType transfer_type;
 
 /* ---- libcurl's callbacks ---- */
 
-static size_t refuse(Transfer *transfer, const char *code) {
-  transfer->refusal = code;
+static size_t refuse(Transfer *transfer, const char *code, const char *text) {
+  failure_set(transfer, code, text);
   return 0;
+}
+
+static size_t keep(Transfer *transfer, Buffer *buffer, const char *bytes, size_t length) {
+  bool is_kept = core->buffer_append(buffer, bytes, length);
+  return is_kept ? length : refuse(transfer, "ENOMEM", "not enough memory");
 }
 
 /* A status line begins a new head, after one for 100 Continue or a proxy's. */
@@ -23,8 +27,9 @@ static size_t on_header(char *line, size_t one, size_t length, void *context) {
     transfer->head.start = transfer->head.end = 0;
     return length;
   }
-  if (buffer_length(&transfer->head) + length > HEAD_LIMIT) return refuse(transfer, "ETOOBIG");
-  return core->buffer_append(&transfer->head, line, length) ? length : refuse(transfer, "ENOMEM");
+  if (buffer_length(&transfer->head) + length > HEAD_LIMIT)
+    return refuse(transfer, "ETOOBIG", "the response's headers are too large");
+  return keep(transfer, &transfer->head, line, length);
 }
 
 static void wake(Transfer *transfer, void (*finish)(Op *)) {
@@ -41,10 +46,10 @@ static size_t on_body(char *bytes, size_t one, size_t length, void *context) {
     return CURL_WRITEFUNC_PAUSE;
   }
   transfer->received += (double)length;
-  if (transfer->received > transfer->max_body) return refuse(transfer, "ETOOBIG");
-  if (!core->buffer_append(&transfer->body, bytes, length)) return refuse(transfer, "ENOMEM");
+  if (transfer->received > transfer->max_body)
+    return refuse(transfer, "ETOOBIG", "the response is larger than max_body");
   if (transfer->streams && length > 0) wake(transfer, core->op_finish);
-  return length;
+  return keep(transfer, &transfer->body, bytes, length);
 }
 
 /* When a kept connection dies with no answer, libcurl comes here a second time, on a new one. */
@@ -52,41 +57,38 @@ static int on_request(void *context, char *address, char *own_address, int port,
   (void)address, (void)own_address, (void)port, (void)own_port;
   Transfer *transfer = context;
   if (transfer->has_left && !transfer->is_idempotent) {
-    refuse(transfer, "ECONNRESET");
+    refuse(transfer, "ECONNRESET", "the connection closed before the answer");
     return CURL_PREREQFUNC_ABORT;
   }
+  transfer->was_repeated = transfer->has_left;
   transfer->has_left = true;
   return CURL_PREREQFUNC_OK;
 }
 
-/* An HTTP/2 server that refuses a stream promises that it did nothing, and libcurl tells only its
- * log. */
-static int on_log(CURL *handle, curl_infotype type, char *text, size_t length, void *context) {
-  (void)handle;
-  static const char sign[] = "REFUSED_STREAM, retrying";
-  if (type == CURLINFO_TEXT && length >= strlen(sign) && memcmp(text, sign, strlen(sign)) == 0)
-    ((Transfer *)context)->has_left = false;
-  return 0;
+static curl_socket_t on_open(void *context, curlsocktype purpose, struct curl_sockaddr *address) {
+  (void)purpose;
+  Transfer *transfer = context;
+  int fd = multi_open_socket(transfer->multi, address);
+  /* A machine without IPv6 goes on to the name's other addresses. */
+  if (fd < 0 && fd != UV_EAFNOSUPPORT) transfer->system_error = -fd;
+  return fd < 0 ? CURL_SOCKET_BAD : fd;
 }
 
 void transfer_prepare_handle(CURL *handle) {
   curl_easy_setopt(handle, CURLOPT_HEADERFUNCTION, on_header);
   curl_easy_setopt(handle, CURLOPT_WRITEFUNCTION, on_body);
   curl_easy_setopt(handle, CURLOPT_PREREQFUNCTION, on_request);
-  curl_easy_setopt(handle, CURLOPT_DEBUGFUNCTION, on_log);
+  curl_easy_setopt(handle, CURLOPT_OPENSOCKETFUNCTION, on_open);
+  curl_easy_setopt(handle, CURLOPT_PROTOCOLS_STR, "http,https");
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(handle, CURLOPT_ACCEPT_ENCODING, "");
   curl_easy_setopt(handle, CURLOPT_USERAGENT, "tide");
   curl_easy_setopt(handle, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   curl_easy_setopt(handle, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-#if CURL_AT_LEAST_VERSION(7, 87, 0)
+  /* With no password at all, OpenSSL would ask the terminal for an encrypted key's. */
+  curl_easy_setopt(handle, CURLOPT_KEYPASSWD, "");
   /* Otherwise ending a transfer blocks until its name has been resolved. */
   curl_easy_setopt(handle, CURLOPT_QUICK_EXIT, 1L);
-  /* The trusted certificates are cached only if they come from one file alone. */
-  const char *bundle = NULL;
-  curl_easy_getinfo(handle, CURLINFO_CAINFO, &bundle);
-  if (bundle) curl_easy_setopt(handle, CURLOPT_CAPATH, NULL);
-#endif
 }
 
 /* ---- Its life ---- */
@@ -100,10 +102,11 @@ static void release_handle(Transfer *transfer) {
   if (!transfer->handle) return;
   if (transfer->is_added) multi_remove(transfer->multi, transfer->handle);
   curl_easy_setopt(transfer->handle, CURLOPT_ERRORBUFFER, NULL);
-  curl_easy_setopt(transfer->handle, CURLOPT_VERBOSE, 0L);
-  bool is_sound = transfer->is_done && transfer->result == CURLE_OK;
-  multi_give_handle(transfer->multi, transfer->handle, transfer->is_plain && is_sound);
+  /* libcurl counts a handle's repeats over all its transfers, and gives up at the sixth. */
+  bool is_sound = transfer->is_done && !transfer->code && !transfer->was_repeated;
+  multi_give_handle(transfer->multi, transfer->handle, is_sound && transfer_unconfigure(transfer));
   curl_slist_free_all(transfer->request_headers);
+  curl_slist_free_all(transfer->route);
   jar_release(transfer->jar);
   transfer->handle = NULL;
 }
@@ -111,9 +114,9 @@ static void release_handle(Transfer *transfer) {
 void transfer_finish(CURL *handle, CURLcode result) {
   Transfer *transfer;
   curl_easy_getinfo(handle, CURLINFO_PRIVATE, (char **)&transfer);
-  curl_easy_getinfo(handle, CURLINFO_OS_ERRNO, &transfer->system_error);
   note_status(transfer);
   transfer->result = result;
+  if (result != CURLE_OK) failure_note(transfer);
   transfer->is_done = true;
   release_handle(transfer);
   wake(transfer, core->op_finish_now);
@@ -126,34 +129,29 @@ static void close_resource(lua_State *L, Resource *resource) {
   core->buffer_free(&transfer->head);
   core->buffer_free(&transfer->body);
   transfer->is_done = true;
-  transfer->result = CURLE_ABORTED_BY_CALLBACK;
-  transfer->refusal = "ECANCELED";
+  failure_set(transfer, "ECANCELED", "operation canceled");
   wake(transfer, core->op_finish);
 }
 
 static void point_at(CURL *handle, Transfer *transfer) {
   static const CURLoption options[] = {CURLOPT_PRIVATE, CURLOPT_HEADERDATA, CURLOPT_WRITEDATA,
-                                       CURLOPT_PREREQDATA, CURLOPT_DEBUGDATA};
+                                       CURLOPT_PREREQDATA, CURLOPT_OPENSOCKETDATA};
   for (size_t i = 0; i < sizeof options / sizeof *options; i++)
     curl_easy_setopt(handle, options[i], transfer);
   curl_easy_setopt(handle, CURLOPT_ERRORBUFFER, transfer->error);
 }
 
-/* start(request). libcurl reads the body in place, so that is the transfer's user value. */
-static int start_transfer(lua_State *L) {
+/* new_transfer(request). libcurl reads the body in place, so that is the transfer's user value. */
+static int new_transfer(lua_State *L) {
   static const ResourceKind resource = {"http", close_resource};
   Loop *loop = loop_of(L);
   luaL_checktype(L, 1, LUA_TTABLE);
-  Multi *multi = multi_of(L);
   Transfer *transfer = core->object_new(L, &transfer_type, sizeof *transfer, 1);
   lua_getfield(L, 1, "body");
   lua_setiuservalue(L, -2, 1);
-  transfer->multi = multi;
   core->resource_open(loop, &transfer->resource, &resource, origin_inherited(loop));
-  if (!(transfer->handle = multi_take_handle(multi))) core->error_raise_no_memory(L);
-  point_at(transfer->handle, transfer);
   transfer_configure(L, transfer, 1);
-  if (!(transfer->is_added = multi_add(multi, transfer->handle))) core->error_raise_no_memory(L);
+  point_at(transfer->handle, transfer);
   return 1;
 }
 
@@ -175,11 +173,15 @@ typedef struct NextOp {
   Transfer *transfer;
 } NextOp;
 
+/* Nothing is sent before the first wait, so a cancelled task sends nothing. */
 static void start_next(Op *op) {
   Transfer *transfer = ((NextOp *)op)->transfer;
   transfer->waiter = op;
   if (transfer->is_done || (transfer->streams && buffer_length(&transfer->body) > 0)) {
     wake(transfer, core->op_finish);
+  } else if (!transfer->is_added) {
+    transfer->is_added = multi_add(transfer->multi, transfer->handle);
+    if (!transfer->is_added) transfer_finish(transfer->handle, CURLE_OUT_OF_MEMORY);
   } else if (transfer->is_paused) {
     transfer->is_paused = false;
     CURLcode result = curl_easy_pause(transfer->handle, CURLPAUSE_CONT);
@@ -191,44 +193,6 @@ static void start_next(Op *op) {
 static Abort abort_next(Op *op) {
   ((NextOp *)op)->transfer->waiter = NULL;
   return ABORT_STOPPED;
-}
-
-static const char *code_of(const Transfer *transfer) {
-  if (transfer->refusal) return transfer->refusal;
-  switch (transfer->result) {
-  case CURLE_COULDNT_RESOLVE_HOST:
-  case CURLE_COULDNT_RESOLVE_PROXY: return "ENOTFOUND";
-  case CURLE_COULDNT_CONNECT:
-    return transfer->system_error == ENETUNREACH    ? "ENETUNREACH"
-           : transfer->system_error == EHOSTUNREACH ? "EHOSTUNREACH"
-                                                    : "ECONNREFUSED";
-  case CURLE_OPERATION_TIMEDOUT: return "ETIMEDOUT";
-  case CURLE_GOT_NOTHING:
-  case CURLE_SEND_ERROR:
-  case CURLE_RECV_ERROR:
-  case CURLE_PARTIAL_FILE:
-  case CURLE_SEND_FAIL_REWIND:
-  case CURLE_HTTP2:
-  case CURLE_HTTP2_STREAM: return "ECONNRESET";
-  case CURLE_PEER_FAILED_VERIFICATION:
-  case CURLE_SSL_CACERT_BADFILE:
-  case CURLE_SSL_CERTPROBLEM: return "ECERT";
-  case CURLE_URL_MALFORMAT: return "EINVAL";
-  case CURLE_OUT_OF_MEMORY: return "ENOMEM";
-  default: return "EPROTO";
-  }
-}
-
-static int push_failure(lua_State *L, const Transfer *transfer) {
-  const char *code = code_of(transfer);
-  const char *text = strcmp(code, "ETOOBIG") == 0 ? "the response is too large"
-                     : strcmp(code, "ECONNRESET") == 0 && transfer->refusal
-                         ? "the connection closed before the answer"
-                     : transfer->error[0] && !transfer->refusal
-                         ? transfer->error
-                         : curl_easy_strerror(transfer->result);
-  core->error_push(L, code, "%s", text);
-  return OP_FAILED;
 }
 
 /* Pushes the bytes from `start` to `end` without the blanks around them. */
@@ -266,7 +230,10 @@ static void push_headers(lua_State *L, Buffer *head) {
  * headers. */
 static int push_next(lua_State *L, Op *op) {
   Transfer *transfer = ((NextOp *)op)->transfer;
-  if (transfer->is_done && transfer->result != CURLE_OK) return push_failure(L, transfer);
+  if (transfer->code) {
+    core->error_push(L, transfer->code, "%s", transfer->text);
+    return OP_FAILED;
+  }
   bool is_done = transfer->is_done;
   note_status(transfer);
   lua_pushboolean(L, is_done);
@@ -295,7 +262,7 @@ static const luaL_Reg methods[] = {{"next", method_next},
 static const ObjectType transfer_type = {"tide.transfer", NULL, methods};
 
 void transfers_open(lua_State *L) {
-  static const luaL_Reg functions[] = {{"start", start_transfer}, {NULL, NULL}};
+  static const luaL_Reg functions[] = {{"new_transfer", new_transfer}, {NULL, NULL}};
   core->object_define(L, &transfer_type);
   core->loop_set_functions(L, functions);
 }

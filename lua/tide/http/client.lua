@@ -13,7 +13,9 @@ local METHODS = { get = "GET", head = "HEAD", post = "POST", put = "PUT", patch 
 local ORIGIN = "^[Hh][Tt][Tt][Pp][Ss]?://[^/?#]+"
 
 local CLIENT_RULES = setmetatable({
-  base_url = check.rule("http or https URL", function(value) return type(value) == "string" and value:find(ORIGIN) end),
+  base_url = check.rule("http or https URL", function(value)
+    return type(value) == "string" and value:find(ORIGIN)
+  end),
   connections = check.count(1),
   cookies = check.boolean,
 }, { __index = request.DEFAULT_RULES })
@@ -24,7 +26,8 @@ local CLIENT_RULES = setmetatable({
 ---@field cookies boolean?
 
 ---@alias tide.HttpCallback fun(err: tide.Error?, response: tide.Response?)
----@alias tide.HttpCall fun(url: string, options?: tide.RequestOptions|tide.HttpCallback, callback?: tide.HttpCallback): tide.Response
+---@alias tide.HttpOptions tide.RequestOptions|tide.HttpCallback
+---@alias tide.HttpCall fun(url: string, options?: tide.HttpOptions, callback?: tide.HttpCallback): tide.Response
 
 ---@class tide.HttpClient
 ---@field request fun(options: tide.RequestOptions, callback?: tide.HttpCallback): tide.Response
@@ -37,7 +40,8 @@ local CLIENT_RULES = setmetatable({
 
 ---@class tide.ClientState
 ---@field defaults tide.RequestOptions?
----@field base_url string?
+---@field base_url string? without its query
+---@field base_query string
 ---@field connections number
 ---@field jar userdata?
 ---@field gates table<string, tide.Gate> for the origins that have requests under way
@@ -45,45 +49,39 @@ local CLIENT_RULES = setmetatable({
 ---libcurl slows down badly when it is handed more than it can run, so the rest wait here.
 ---@param state tide.ClientState
 ---@param origin string
----@param made tide.HttpRequest
+---@param made tide.Exchange
 ---@return tide.Response
 local function run_in_turn(state, origin, made)
   core.begin_wait()
   local gate = state.gates[origin] or Gate.new(state.connections)
   state.gates[origin] = gate
   local place <close> = gate:join()
-  if not place.is_promised then place:wait() end
-  local response = exchange.run(made --[[@as tide.Exchange]])
+  if not place.is_promised then exchange.wait_for_turn(made, place) end
+  local response = exchange.run(made)
   return response
 end
 
----@class tide.HttpPending
----@field package task tide.Task
----@field package is_cancelled boolean?
-local Pending = { __name = "tide.request" }
-Pending.__index = Pending
-
----@return tide.HttpPending
-function Pending:cancel()
-  self.is_cancelled = true
-  self.task:cancel()
-  return self
-end
-
----An executor has no parent, so the request is nobody's child, as rule 2 asks.
+---An executor has no parent, so the request is nobody's child.
 ---@param callback tide.HttpCallback
----@param ... any for `run_in_turn`
----@return tide.HttpPending
-local function run_in_background(callback, ...)
-  local arguments, pending = table.pack(...), setmetatable({}, Pending)
-  tide.promise(function() pending.task = tide.spawn(run_in_turn, table.unpack(arguments, 1, arguments.n)) end)
+---@param state tide.ClientState
+---@param origin string
+---@param made tide.Exchange
+---@return userdata request
+local function run_in_background(callback, state, origin, made)
+  local task, is_cancelled
+  local pending = curl().new_request(function()
+    is_cancelled = true
+    task:cancel()
+  end)
   local function call_back(err, response)
-    if pending.is_cancelled and not (type(err) == "table" and err.code == "ECANCELED") then
-      err, response = core.error("ECANCELED", "operation canceled"), nil
+    if is_cancelled and not (type(err) == "table" and err.code == "ECANCELED") then
+      local sent = response ~= nil or type(err) == "table" and err.sent
+      err, response = core.error("ECANCELED", "operation canceled", { sent = sent }), nil
     end
     callback(err, response)
   end
-  pending.task:next(function(response) call_back(nil, response) end, function(err) call_back(err) end)
+  tide.promise(function() task = tide.spawn(run_in_turn, state, origin, made) end)
+  task:next(function(response) call_back(nil, response) end, call_back)
   return pending
 end
 
@@ -95,15 +93,15 @@ end
 local function apply_base(state, address)
   local base = assert(state.base_url)
   if not address:find("^%a[%w+.-]*://") then
-    local is_bare = address == "" or address:find("^[?#]")
-    return is_bare and base .. address or base:gsub("/+$", "") .. "/" .. address:gsub("^/+", ""), state.defaults
+    if address:find("^[^?#]") then base, address = base:gsub("/+$", "") .. "/", address:gsub("^/+", "") end
+    return url.with_query(base .. address, state.base_query), state.defaults
   end
-  if not address:find(ORIGIN) or url.parse(address).origin == url.parse(base).origin then return address, state.defaults end
+  if address:find(ORIGIN) and url.parse(address).origin == url.parse(base).origin then
+    return address, state.defaults
+  end
   local defaults = {}
-  for key, value in pairs(state.defaults) do
-    defaults[key] = value
-  end
-  defaults.auth, defaults.query, defaults.headers = nil, nil, exchange.harmless_headers(defaults.headers)
+  request.add_options(defaults, state.defaults)
+  request.leave_origin(defaults)
   return address, defaults
 end
 
@@ -121,7 +119,7 @@ local function call(state, name, method, address, options, callback)
   if state.base_url then address, defaults = apply_base(state, address) end
   local origin = address:match(ORIGIN)
   if not origin then check.fail(name, 1, "a URL that begins with http:// or https:// expected") end
-  local made = request.make(name, method, address, defaults, options)
+  local made = request.make(name, method, address, defaults, options) --[[@as tide.Exchange]]
   made.jar = state.jar
   if callback then return run_in_background(callback, state, origin:lower(), made) end
   local response = run_in_turn(state, origin:lower(), made)
@@ -132,12 +130,13 @@ end
 ---@return tide.ClientState
 local function new_state(options)
   local given = check.options("client", 1, options, CLIENT_RULES)
-  local defaults = options and {}
-  for key, value in pairs(given) do
-    if request.DEFAULT_RULES[key] then defaults[key] = value end
-  end
+  local defaults = {}
+  request.add_options(defaults, given)
+  defaults.base_url, defaults.connections, defaults.cookies = nil, nil, nil
+  local base_url, base_query = (given.base_url or ""):match("^([^?#]*)%??([^#]*)")
   return {
-    defaults = defaults, base_url = given.base_url, connections = given.connections or DEFAULT_CONNECTIONS,
+    defaults = options and defaults, base_url = given.base_url and base_url, base_query = base_query,
+    connections = given.connections or DEFAULT_CONNECTIONS,
     jar = given.cookies and curl().new_jar() or nil,
     -- A gate is held by those who are in it, and by nothing else.
     gates = setmetatable({}, { __mode = "v" }),

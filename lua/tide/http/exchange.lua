@@ -3,14 +3,16 @@ local tide = require "tide"
 local core = require "tide.core"
 local curl = require "tide.http.curl"
 local output = require "tide.http.output"
-local add_multipart = require("tide.http.request").add_multipart
+local requests = require "tide.http.request"
+local transfers = require "tide.http.transfer"
 local url = require "tide.http.url"
 
 local DEFAULT_TIMEOUT_MS, DEFAULT_REDIRECTS = 30000, 10
 local REDIRECTS = { [301] = true, [302] = true, [303] = true, [307] = true, [308] = true }
 -- Failures of the network, which may pass.
 local PASSING = {
-  ECONNREFUSED = true, ECONNRESET = true, ETIMEDOUT = true, ENOTFOUND = true, ENETUNREACH = true, EHOSTUNREACH = true,
+  ECONNREFUSED = true, ECONNRESET = true, ETIMEDOUT = true, ENOTFOUND = true, ENETUNREACH = true,
+  EHOSTUNREACH = true, EADDRNOTAVAIL = true, EMFILE = true, ENFILE = true,
 }
 
 ---@class tide.Response
@@ -30,41 +32,21 @@ end
 ---@class tide.Exchange: tide.HttpRequest
 ---@field transfer tide.Transfer? the current one
 ---@field has_taken_effect boolean? whether a request that is not idempotent has, and was answered with 303
+---@field target string? the URL as libcurl gets it
+---@field via string? the proxy; "" for none, and nil for the environment's
+---@field route string? where to connect, if not to the target's host
+---@field lines string[]? the headers
 ---@field write fun(piece: string)?
----@field has_written boolean?
+---@field has_written boolean? whether the caller's function has had a piece
 ---@field output_error any
 
 local exchange = {}
-
----libcurl drops a header with no value unless it ends in a semicolon, and takes a colon alone to remove its own.
----@param name string
----@param value string|number|false
----@return string
-local function header_line(name, value)
-  if value == false then return name .. ":" end
-  return tostring(value):find("[^ \t]") and name .. ": " .. value or name .. ";"
-end
-
----A wrong length would have the server read the rest as another request, so that is left to libcurl.
----@param request tide.Exchange
----@return string[]?
-local function header_lines(request)
-  if not request.headers then return nil end
-  local lines = { request.body and not request.headers.expect and "expect:" or nil }
-  for name, value in pairs(request.headers) do
-    if name ~= "content-length" then
-      for _, member in ipairs(type(value) == "table" and value or { value }) do
-        lines[#lines + 1] = header_line(name, member)
-      end
-    end
-  end
-  return lines
-end
 
 ---@param request tide.Exchange
 ---@param piece string
 local function write(request, piece)
   if piece == "" then return end
+  if request.write ~= request.output then return request.write(piece) end
   request.has_written = true
   local ok, err = pcall(request.write, piece)
   if ok then return end
@@ -90,8 +72,7 @@ end
 ---@param request tide.Exchange
 ---@return tide.Response
 local function send(request)
-  request.lines = header_lines(request)
-  local transfer <close> = curl().start(request)
+  local transfer <close> = transfers.new(request)
   request.transfer = transfer
   local status, headers, body, _
   if request.write then
@@ -109,23 +90,12 @@ local function refuse_redirect(code, text, response)
   error(core.error(code, text, { status = response.status, response = response }))
 end
 
----Keeps only the headers that say nothing of the caller.
----@param headers tide.Headers?
----@return tide.Headers
-function exchange.harmless_headers(headers)
-  local kept = {}
-  for name, value in pairs(headers or {}) do
-    if name:lower():find("^accept") or name:lower() == "user-agent" then kept[name] = value end
-  end
-  return kept
-end
-
+---A body that goes along keeps its type.
 ---@param request tide.Exchange
 local function leave_origin(request)
-  local content_type = request.body and request.headers and request.headers["content-type"]
-  request.headers = exchange.harmless_headers(request.headers)
+  local content_type = request.body and request.headers["content-type"]
+  requests.leave_origin(request)
   request.headers["content-type"] = content_type
-  if type(request.tls) == "table" then request.tls = { ca = request.tls.ca, verify = request.tls.verify } end
 end
 
 ---@param request tide.Exchange
@@ -153,23 +123,11 @@ local function follow(request, response)
   request.url = url.escape(target)
 end
 
----libcurl would send even a request for this machine to the proxy that the environment names.
----@param address string
----@return boolean
-local function is_local(address)
-  local host = address:match("^%a+://([^/?#]*)"):match("[^@]*$"):lower()
-  return (host:find("^127%.[%d.:]*$") or host:find("^localhost[:%d]*$") or host:find("^%[::1%]")) ~= nil
-end
-
-local HAS_PROXY = os.getenv("http_proxy") or os.getenv("https_proxy") or os.getenv("HTTPS_PROXY")
-  or os.getenv("all_proxy") or os.getenv("ALL_PROXY")
-
 ---@param request tide.Exchange
 ---@return tide.Response
 local function send_and_follow(request)
-  local limit, proxy = request.redirects or DEFAULT_REDIRECTS, request.proxy
+  local limit = request.redirects or DEFAULT_REDIRECTS
   for followed = 0, math.huge do
-    if proxy == false or proxy == nil then request.proxy = (proxy == false or not HAS_PROXY or is_local(request.url)) and "" or nil end
     local response = send(request)
     if limit == 0 or not (REDIRECTS[response.status] and response.headers.location) then return response end
     if followed >= limit then refuse_redirect("EREDIRECT", ("more than %d redirects"):format(limit), response) end
@@ -180,7 +138,7 @@ end
 ---@param request tide.Exchange
 ---@return tide.Response
 local function perform(request)
-  if request.multipart then add_multipart(request) end
+  if request.multipart then requests.add_multipart(request) end
   if type(request.output) ~= "string" then
     request.write = request.output --[[@as function?]]
     return send_and_follow(request)
@@ -207,7 +165,8 @@ local function status_error(response)
   local status = response.status
   local may_pass = status == 408 or status == 425 or status == 429 or status >= 500 and status ~= 501 and status ~= 505
   return core.error("EHTTP", "status " .. status, {
-    status = status, response = response, retryable = may_pass, retry_after = retry_after(response.headers["retry-after"]),
+    status = status, response = response, retryable = may_pass,
+    retry_after = retry_after(response.headers["retry-after"]),
   })
 end
 
@@ -224,7 +183,17 @@ local function explain(err, request)
   err.sent, err.url, err.host = has_left or request.has_taken_effect == true, request.url, ok and place.host or nil
   if ok then err.message = ("%s, %s %s"):format(err.message, request.method, place.origin) end
   if err.retryable == nil then err.retryable = PASSING[err.code] == true and (request.idempotent or not has_left) end
-  if request.has_taken_effect or request.has_written and type(request.output) ~= "string" then err.retryable = false end
+  if request.has_taken_effect or request.has_written then err.retryable = false end
+end
+
+---Waits for a place in the queue.
+---@param request tide.Exchange
+---@param place tide.Place
+function exchange.wait_for_turn(request, place)
+  local ok, err = pcall(place.wait, place)
+  if ok then return end
+  explain(err, request)
+  error(err, 0)
 end
 
 ---Waits.

@@ -25,7 +25,10 @@ end
 function headers.rule(given)
   if type(given) ~= "table" then return "table expected, got " .. type(given) end
   for name, value in pairs(given) do
-    if not headers.is_token(name) then return ("%q is not a header's name"):format(tostring(name)) end
+    if not headers.is_token(name) then
+      -- What follows a colon is a value, which may be a secret.
+      return ("%q is not a header's name"):format(tostring(name):match("^[^:]*:?"))
+    end
     if type(value) == "table" then
       for _, member in pairs(value) do
         local problem = value_problem(name, member)
@@ -46,6 +49,17 @@ function headers.merge(target, given)
     target[name:lower()] = value
   end
   return target
+end
+
+---Keeps only the headers that say nothing of the caller.
+---@param given tide.Headers? with names in lower case
+---@return tide.Headers
+function headers.harmless(given)
+  local kept = {}
+  for name, value in pairs(given or {}) do
+    if name:find("^accept") or name == "user-agent" then kept[name] = value end
+  end
+  return kept
 end
 
 return headers

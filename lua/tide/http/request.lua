@@ -29,7 +29,7 @@ local crypto = part("crypto", "cryptography", "libssl-dev")
 ---@field redirects integer?
 ---@field max_body integer?
 ---@field output string|fun(piece: string)?
----@field tls { ca: string?, cert: string?, key: string?, verify: boolean? }?
+---@field tls { ca: string?, cert: string?, key: string?, server_name: string?, verify: boolean? }|true?
 ---@field proxy string|false?
 ---@field check boolean?
 ---@field idempotent boolean?
@@ -40,7 +40,6 @@ local crypto = part("crypto", "cryptography", "libssl-dev")
 ---@field headers tide.Headers? with names in lower case
 ---@field max_body integer
 ---@field jar userdata?
----@field lines string[]? the headers, as libcurl takes them
 
 local request = {}
 
@@ -61,12 +60,23 @@ local function table_rule(rules)
   end
 end
 
-local line_rule = check.rule("string of one line", function(value)
-  return type(value) == "string" and not value:find("[%z\r\n]")
+---The value is not quoted, since it may be a secret.
+---@type tide.Rule
+local function line_rule(value)
+  if type(value) ~= "string" then return "string expected, got " .. type(value) end
+  if value:find("[%z\r\n]") then return "it contains a CR, an LF or a NUL" end
+end
+
+local host_rule = check.rule("host's name or address", function(value)
+  return type(value) == "string" and value:find("^[%w_.:-]+$")
 end)
 local auth_table_rule = table_rule({ user = line_rule, password = line_rule, token = line_rule })
-local tls_rule = table_rule({ ca = text_rule, cert = text_rule, key = text_rule, verify = check.boolean })
-local file_rule = table_rule({ filename = check.string, content = check.string, path = text_rule, content_type = line_rule })
+local tls_rule = table_rule({
+  ca = text_rule, cert = text_rule, key = text_rule, server_name = host_rule, verify = check.boolean,
+})
+local file_rule = table_rule({
+  filename = check.string, content = check.string, path = text_rule, content_type = line_rule,
+})
 
 ---@param value any
 ---@return boolean
@@ -78,8 +88,9 @@ request.DEFAULT_RULES = {
   headers = headers.rule,
   query = query.rule("string, number or boolean", query.is_scalar),
   auth = function(value)
-    if type(value) == "string" then return line_rule(value) end
-    return auth_table_rule(value) or (value.user == nil) == (value.token == nil) and "'user' or else 'token' expected" or nil
+    if type(value) ~= "table" then return line_rule(value) end
+    local is_ambiguous = (value.user == nil) == (value.token == nil)
+    return auth_table_rule(value) or is_ambiguous and "'user' or else 'token' expected" or nil
   end,
   timeout = check.number,
   redirects = check.count(0),
@@ -142,9 +153,10 @@ end
 ---@param name string the function's
 ---@param made tide.HttpRequest
 local function add_body(name, made)
-  local kinds = (made.body and 1 or 0) + (made.json ~= nil and 1 or 0) + (made.form and 1 or 0) + (made.multipart and 1 or 0)
+  local kinds = (made.body and 1 or 0) + (made.json ~= nil and 1 or 0)
+    + (made.form and 1 or 0) + (made.multipart and 1 or 0)
   if kinds > 1 then check.fail(name, 2, "only one of 'body', 'json', 'form' and 'multipart' can be given") end
-  if kinds == 1 and made.method == "HEAD" then check.fail(name, 2, "a HEAD request has no body") end
+  if made.method == "HEAD" and (kinds == 1 or made.output) then check.fail(name, 2, "HEAD has no body or output") end
   if made.json ~= nil then
     made.body = require("tide.json").encode(made.json)
     default_header(made, "content-type", "application/json")
@@ -164,16 +176,6 @@ local function authorization(auth)
   return "Basic " .. crypto().base64(type(auth) == "string" and auth or auth.user .. ":" .. (auth.password or ""))
 end
 
----@param address string
----@param fields tide.Fields
----@return string
-local function with_query(address, fields)
-  local text = query.encode(fields)
-  if text == "" then return address end
-  address = address:match("^[^#]*")
-  return address .. (address:find("?", 1, true) and "&" or "?") .. text
-end
-
 ---@param target table
 ---@param source table
 ---@return table target
@@ -187,11 +189,20 @@ end
 ---A call's headers and query add to the client's. Any other option replaces the client's.
 ---@param made table
 ---@param options table
-local function add_options(made, options)
+function request.add_options(made, options)
   local own_headers, own_query = made.headers, made.query
   copy_into(made, options)
+  if options.auth and own_headers then own_headers.authorization = nil end
   if options.headers then made.headers = headers.merge(own_headers or {}, options.headers) end
   if options.query then made.query = copy_into(own_query or {}, options.query) end
+end
+
+---Takes out what is meant for one origin alone.
+---@param made table
+function request.leave_origin(made)
+  local tls = made.tls
+  made.auth, made.query, made.headers = nil, nil, headers.harmless(made.headers)
+  if type(tls) == "table" then made.tls = { ca = tls.ca, verify = tls.verify } end
 end
 
 ---@param name string the function's
@@ -202,9 +213,10 @@ end
 ---@return tide.HttpRequest
 function request.make(name, method, address, defaults, options)
   local made = { method = method, url = address, max_body = DEFAULT_MAX_BODY, idempotent = IDEMPOTENT[method] }
-  if defaults then add_options(made, defaults) end
-  if options then add_options(made, options) end
-  made.method, made.url = method, url.escape(made.query and with_query(address, made.query) or address)
+  if defaults then request.add_options(made, defaults) end
+  if options then request.add_options(made, options) end
+  if made.query then address = url.with_query(address, query.encode(made.query)) end
+  made.method, made.url = method, url.escape(address)
   if options or HAS_BODY[method] then add_body(name, made) end
   if made.auth then default_header(made, "authorization", authorization(made.auth)) end
   return made

@@ -79,4 +79,13 @@ function url.resolve(base, reference)
   return pieces_of((split_fragment(base)), rest ~= "" and rest or nil).whole .. (fragment and "#" .. fragment or "")
 end
 
+---@param address string
+---@param text string a query, which is added to any that is there
+---@return string
+function url.with_query(address, text)
+  if text == "" then return address end
+  address = split_fragment(address)
+  return address .. (address:find("?", 1, true) and "&" or "?") .. text
+end
+
 return url

@@ -1,0 +1,43 @@
+---@meta tide.ext.curl
+
+---@class tide.ext.curl
+local curl = {}
+
+---One request and its response. It is a `<close>` variable, which ends it.
+---@class tide.Transfer
+local Transfer = {}
+
+---Waits; the first call sends the request. With an `output`, it gives the body a piece at a time.
+---@return boolean is_done
+---@return string body
+---@return integer status
+---@return table<string, string|string[]> headers once it is done
+function Transfer:next() end
+
+---Whether the request may have reached the server.
+---@return boolean
+function Transfer:has_left() end
+
+---@param request tide.Exchange
+---@return tide.Transfer
+function curl.new_transfer(request) end
+
+---Cookies for several transfers to share.
+---@return userdata
+function curl.new_jar() end
+
+---@param cancel function what its `cancel` method calls
+---@return userdata
+function curl.new_request(cancel) end
+
+---@param url string
+---@param reference string? to follow from there
+---@return { scheme: string, host: string?, port: string?, path: string?, query: string?, whole: string }?
+---@return string problem
+function curl.parse_url(url, reference) end
+
+---@param text string
+---@return number? time in milliseconds since 1970
+function curl.parse_date(text) end
+
+return curl
