@@ -110,7 +110,8 @@ def authenticate(server, session, envelope, mechanism, given):
 
 class Handler:
     async def auth_XOAUTH2(self, server, words):
-        given = re.fullmatch("user=(.*)\1auth=Bearer (.*)\1\1", base64.b64decode(words[1]).decode())
+        response = base64.b64decode(words[1]) if words[1:] else await server.challenge_auth("")
+        given = re.fullmatch("user=(.*)\1auth=Bearer (.*)\1\1", response.decode())
         result = log_in(server, "XOAUTH2", *given.groups())
         if not result.success:
             await server.challenge_auth('{"status":"401"}')
