@@ -8,6 +8,7 @@ local json = require "tide.json"
 ---@field subject string?
 
 local FIELDS = { text = true, to = true, subject = true }
+local NOT_ONE_OBJECT = 'each line has to be one JSON object, such as {"text": "Hello"}'
 
 ---@param line string
 ---@param err tide.Error
@@ -15,6 +16,7 @@ local FIELDS = { text = true, to = true, subject = true }
 local function syntax_problem(line, err)
   if not utf8.len(line) then return "the text is not UTF-8; save the file as UTF-8" end
   if line:find("}%s*\r%s*{") then return "lines end in a CR alone; save the file with LF or CRLF" end
+  if line:find("^%s*%[") or line:find("^%s*{%s*$") then return NOT_ONE_OBJECT end
   return ("not JSON: %s, at column %d"):format(err.reason, err.column)
 end
 
@@ -55,6 +57,6 @@ end
 return function(line)
   local ok, value = pcall(json.decode, line)
   if not ok then return nil, syntax_problem(line, value) end
-  if not line:find("^%s*{") then return nil, 'each line has to be one JSON object, such as {"text": "Hello"}' end
+  if not line:find("^%s*{") then return nil, NOT_ONE_OBJECT end
   return from_object(value)
 end

@@ -273,6 +273,8 @@ describe("notify.lua", function()
       local cases = {
         { '{"text": "a"', "not JSON" },
         { '["a"]', "one JSON object" },
+        { "[", "one JSON object" },
+        { "{", "one JSON object" },
         { "{}", "'text' is missing" },
         { '{"text": 5}', "'text' has to be a string" },
         { '{"text": " "}', "'text' is empty" },
