@@ -49,6 +49,14 @@ static int on_piece_end(llhttp_t *llhttp) {
   return on_head_bytes(llhttp, "", 1);
 }
 
+/* llhttp 8 lets an empty name through. */
+static int on_name_end(llhttp_t *llhttp) {
+  Parser *parser = parser_of(llhttp);
+  const Buffer *head = &parser->head;
+  bool is_empty = !parser->has_head && buffer_bytes(head)[buffer_length(head) - 1] == '\0';
+  return is_empty ? refuse(parser, BAD_REQUEST) : on_piece_end(llhttp);
+}
+
 /* The server speaks nothing else, so a wish to upgrade is ignored. */
 static int on_head_end(llhttp_t *llhttp) {
   Parser *parser = parser_of(llhttp);
@@ -76,7 +84,7 @@ static const llhttp_settings_t settings = {.on_message_begin = on_begin,
                                            .on_url = on_head_bytes,
                                            .on_url_complete = on_piece_end,
                                            .on_header_field = on_head_bytes,
-                                           .on_header_field_complete = on_piece_end,
+                                           .on_header_field_complete = on_name_end,
                                            .on_header_value = on_head_bytes,
                                            .on_header_value_complete = on_piece_end,
                                            .on_headers_complete = on_head_end,

@@ -4,8 +4,6 @@ local core = require "tide.core"
 local query = require "tide.http.query"
 local respond = require "tide.http.respond"
 
-local llhttp = require "tide.internal.part"("llhttp", "the HTTP server", "libllhttp-dev or node-llhttp")
-
 local scope, unfinished_scope, move_deadline = tide.scope, core.unfinished_scope, core.move_deadline
 local prepare, pcall, setmetatable, type = respond.prepare, pcall, setmetatable, type
 
@@ -112,16 +110,17 @@ end
 
 ---For the body of a scope. It leaves the deadline running.
 ---@param head string
+---@param end_of_head string apart, to save joining the two
 ---@param body string
 ---@param tail string
-function Connection:write(head, body, tail)
+function Connection:write(head, end_of_head, body, tail)
   local socket, site = self.socket, self.site
   move_deadline(site.timeout, site.is_real)
   if #body <= PIECE_SIZE then
-    socket:write(head, body, tail)
+    socket:write(head, end_of_head, body, tail)
     return
   end
-  socket:write(head)
+  socket:write(head, end_of_head)
   for start = 1, #body, PIECE_SIZE do
     socket:write(body:sub(start, start + PIECE_SIZE - 1))
     move_deadline(site.timeout, site.is_real)
@@ -147,7 +146,7 @@ end
 ---@param body string
 ---@param tail string
 function Connection:write_streamed(head, body, tail)
-  if not tide.try(scope, self.write, self, head, body, tail) then abandon_stream() end
+  if not tide.try(scope, self.write, self, head, "", body, tail) then abandon_stream() end
 end
 
 ---If the iterator fails, the connection ends without the last chunk, so the client can tell.
@@ -217,10 +216,10 @@ function Connection:serve()
     local ok, head, body, closes = pcall(scope, self.run_handler, self, request, is_head)
     if not ok then head, body = self:answer_to_error(head, is_head) end
     if not self.is_streaming then
-      self:write(head .. self:end_of_head(closes), body, "")
+      self:write(head, self:end_of_head(closes), body, "")
     elseif ok then
       self.is_streaming = false
-      self:write(self.takes_chunks and "0\r\n\r\n" or "", "", "")
+      self:write(self.takes_chunks and "0\r\n\r\n" or "", "", "", "")
     end
   until not self.keeps_alive or self.is_streaming or site.is_closing
 end
@@ -228,7 +227,7 @@ end
 ---@param status integer
 function Connection:refuse(status)
   local head, body = prepare(respond.plain(status))
-  self:write(head .. self:end_of_head(true), body --[[@as string]], "")
+  self:write(head, self:end_of_head(true), body --[[@as string]], "")
   self.socket:shutdown()
   move_deadline(LINGER_MS, true)
   repeat until not self:read_while_idle()
@@ -243,7 +242,7 @@ end
 ---@param site tide.HttpSite
 ---@param socket tide.Socket
 return function(site, socket)
-  local parser <close> = llhttp().parser(site.max_body)
+  local parser <close> = site.new_parser(site.max_body)
   local connection = setmetatable({ site = site, socket = socket, parser = parser, is_streaming = false }, Connection)
   site.work[core.root_task()].connection = connection
   local ok, outcome = tide.try(scope, connection.serve, connection)

@@ -38,11 +38,13 @@ local RULES = {
 }
 
 local time, type, second, date_line = os.time, type, nil, ""
+---@type table<integer, string> this second's heads of plain strings, by length
+local text_heads = {}
 
 ---@return string
 local function current_date_line()
   if time() ~= second then
-    second = time()
+    second, text_heads = time(), {}
     date_line = "date: " .. date(second, "GMT") .. "\r\n"
   end
   return date_line
@@ -113,7 +115,9 @@ end
 ---@return boolean? closes
 function respond.prepare(response, is_head)
   if type(response) == "string" then
-    return STATUS_LINES[200] .. PLAIN_TEXT .. current_date_line() .. LENGTH_LINES[#response], is_head and "" or response
+    local line, length = current_date_line(), #response
+    text_heads[length] = text_heads[length] or STATUS_LINES[200] .. PLAIN_TEXT .. line .. LENGTH_LINES[length]
+    return text_heads[length], is_head and "" or response
   end
   if response == nil then response = { status = 204 } end
   local problem = problem_of(response)

@@ -4,6 +4,8 @@ local core = require "tide.core"
 local check = require "tide.internal.check"
 local net_server = require "tide.net.server"
 
+local llhttp = require "tide.internal.part"("llhttp", "the HTTP server", "libllhttp-dev or node-llhttp")
+
 local DEFAULT_MAX_BODY, DEFAULT_TIMEOUT_MS = 16 << 20, 60000
 
 local RULES = { max_body = check.count(0), timeout = check.number }
@@ -35,6 +37,7 @@ end
 ---@class tide.HttpSite
 ---@field server tide.HttpServer
 ---@field handler tide.Handler
+---@field new_parser fun(max_body: number): tide.HttpParser
 ---@field max_body integer
 ---@field timeout number
 ---@field is_real boolean whether a virtual clock leaves the timeout alone
@@ -129,7 +132,7 @@ return function(given, handler)
   local server = tide.emitter(Server) --[[@as tide.HttpServer]]
   local site = setmetatable({
     server = server, handler = handler, max_body = options.max_body or DEFAULT_MAX_BODY, work = {},
-    timeout = options.timeout or DEFAULT_TIMEOUT_MS, is_real = not options.timeout,
+    timeout = options.timeout or DEFAULT_TIMEOUT_MS, is_real = not options.timeout, new_parser = llhttp().parser,
   }, Site)
   server.site = site
   -- The metatable is this emitter's own, and its `__close` would not pass on the error.
