@@ -29,7 +29,7 @@
   X(loop_set_functions) \
   X(object_define) X(object_new) X(object_raise_type) \
   X(op_anchor) X(op_finish) X(op_finish_now) X(op_new) X(op_submit) X(op_wait) \
-  X(origin_here) \
+  X(mailbox_post) X(origin_here) \
   X(resource_close) X(resource_forget) X(resource_hold) X(resource_open) X(service_of) \
   X(slots_keep) X(slots_push) X(slots_push_first) X(slots_release) X(slots_reserve) \
   X(wait_caller_otherwise) X(wait_refuse) X(wait_return)

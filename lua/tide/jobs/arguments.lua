@@ -10,6 +10,10 @@ end)
 ---What can be queued: nil would read as the end.
 arguments.item = check.rule("value", function(value) return value ~= nil end)
 
+arguments.limiter = check.rule("limiter", function(value)
+  return type(value) == "table" and check.is_callable(value.take) and check.is_callable(value.pause)
+end)
+
 ---Sorts out `([options], fn)`.
 ---@param name string the function's
 ---@param position integer that of the options

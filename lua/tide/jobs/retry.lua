@@ -21,9 +21,7 @@ local DEFAULTS = { attempts = 5, delay = 200, factor = 2, max_delay = 30000, max
 
 local OPTIONS = {
   retry_if = check.callable,
-  limiter = check.rule("limiter", function(value)
-    return type(value) == "table" and check.is_callable(value.take) and check.is_callable(value.pause)
-  end),
+  limiter = arguments.limiter,
 }
 for name, rule in pairs(backoff.rules) do
   OPTIONS[name] = rule

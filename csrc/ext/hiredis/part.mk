@@ -1,0 +1,1 @@
+PKG.hiredis = hiredis

@@ -1,0 +1,219 @@
+/* The connection as the loop sees it. */
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ext/sqlite/sqlite.h"
+
+static const ObjectType database_type;
+
+static void hand_over(Database *database) {
+  list_remove(&database->hand_over.link);
+  pthread_mutex_lock(&database->lock);
+  list_move_all(&database->waiting, &database->made);
+  pthread_cond_signal(&database->has_work);
+  pthread_mutex_unlock(&database->lock);
+}
+
+static void run_hand_over(lua_State *L, Loop *loop, Job *job) {
+  (void)L, (void)loop;
+  hand_over(CONTAINER_OF(job, Database, hand_over));
+}
+
+/* ---- Calls ---- */
+
+static void start_call(Op *op) {
+  Call *call = (Call *)op;
+  Database *database = call->database;
+  if (!database->resource.is_open) {
+    call->result = SQLITE_MISUSE;
+    core->op_finish(op);
+    return;
+  }
+  list_append(&database->made, &op->job.link);
+  if (list_is_empty(&database->hand_over.link)) loop_post(op->loop, &database->hand_over);
+}
+
+static Abort abort_call(Op *op) {
+  Call *call = (Call *)op;
+  Database *database = call->database;
+  if (!database->resource.is_open) return ABORT_ABANDONED;
+  pthread_mutex_lock(&database->lock);
+  bool is_taken = call->is_taken;
+  if (!is_taken) list_remove(&op->job.link);
+  pthread_mutex_unlock(&database->lock);
+  return is_taken ? ABORT_ABANDONED : ABORT_STOPPED;
+}
+
+static const char *code_of(const Call *call) {
+  switch (call->result) {
+  case SQLITE_BUSY:
+  case SQLITE_LOCKED:
+  case SQLITE_PROTOCOL: return "EBUSY";
+  case SQLITE_FULL: return "ENOSPC";
+  case SQLITE_NOMEM: return "ENOMEM";
+  case SQLITE_TOOBIG: return "ETOOBIG";
+  case SQLITE_MISUSE: return "EBADF";
+  case SQLITE_READONLY:
+  case SQLITE_PERM: return "EACCES";
+  case SQLITE_CANTOPEN:
+    return call->system_error == ENOENT   ? "ENOENT"
+           : call->system_error == EISDIR ? "EISDIR"
+                                          : "EACCES";
+  case SQLITE_IOERR: return call->system_error == ENOSPC ? "ENOSPC" : "EIO";
+  default: return "EFORMAT";
+  }
+}
+
+static void push_row(lua_State *L, Call *call) {
+  lua_createtable(L, call->columns, 0);
+  for (int column = 1; column <= call->columns; column++) {
+    const char *bytes;
+    Cell cell = cell_take(&call->rows, &bytes);
+    if (cell.type == SQLITE_NULL) continue;
+    if (cell.type == SQLITE_INTEGER)
+      lua_pushinteger(L, cell.value);
+    else
+      lua_pushlstring(L, bytes, (size_t)cell.value);
+    lua_rawseti(L, -2, column);
+  }
+}
+
+/* Gives the rows, and how many were changed. */
+static int push_rows(lua_State *L, Op *op) {
+  Call *call = (Call *)op;
+  if (call->result != SQLITE_OK) {
+    core->error_push(L, code_of(call), "%s, '%s'",
+                     call->message[0] ? call->message : "the store is closed",
+                     call->database->path);
+    core->error_set_field(L, "path", call->database->path);
+    return OP_FAILED;
+  }
+  lua_newtable(L);
+  for (lua_Integer row = 1; buffer_length(&call->rows) > 0; row++) {
+    push_row(L, call);
+    lua_rawseti(L, -2, row);
+  }
+  lua_pushinteger(L, call->changes);
+  return 2;
+}
+
+static void discard_call(Op *op) {
+  core->buffer_free(&((Call *)op)->input);
+  core->buffer_free(&((Call *)op)->rows);
+}
+
+static bool add_parameter(lua_State *L, Buffer *input, int index) {
+  if (lua_isnil(L, index)) return cell_append(input, (Cell){SQLITE_NULL, 0}, NULL);
+  if (lua_type(L, index) == LUA_TNUMBER)
+    return cell_append(
+        input, (Cell){SQLITE_INTEGER, core->args_integer(L, index, LUA_MININTEGER, LUA_MAXINTEGER)},
+        NULL);
+  size_t length;
+  const char *bytes = core->args_bytes(L, index, &length);
+  return cell_append(input, (Cell){SQLITE_TEXT, (int64_t)length}, bytes);
+}
+
+/* Stack: the database, the SQL, its parameters. */
+static int make_call(lua_State *L, Mode mode) {
+  static const OpKind kind = {"queue",   start_call,   abort_call,
+                              push_rows, discard_call, .on_thread = true};
+  Database *database = object_check(L, 1, &database_type);
+  size_t length;
+  const char *sql = core->args_text(L, 2, &length);
+  int last = lua_gettop(L);
+  Call *call = core->op_new(L, &kind, sizeof *call);
+  call->database = database;
+  call->mode = mode;
+  core->op_anchor(L, &call->op, 1, 1);
+  bool ok = core->buffer_append(&call->input, sql, length + 1);
+  for (int index = 3; ok && index <= last; index++) ok = add_parameter(L, &call->input, index);
+  if (!ok) core->error_raise_no_memory(L);
+  return core->op_wait(L, &call->op);
+}
+
+static int method_query(lua_State *L) {
+  return make_call(L, MODE_QUERY);
+}
+
+static int method_change(lua_State *L) {
+  return make_call(L, MODE_CHANGE);
+}
+
+static int method_script(lua_State *L) {
+  return make_call(L, MODE_SCRIPT);
+}
+
+/* ---- Its life ---- */
+
+/* The calls that were made are still carried out, but none waits for a lock. */
+static void close_resource(lua_State *L, Resource *resource) {
+  (void)L;
+  Database *database = CONTAINER_OF(resource, Database, resource);
+  hand_over(database);
+  atomic_store(&database->is_closing, true);
+  hand_over(database);
+  pthread_join(database->thread, NULL);
+  pthread_cond_destroy(&database->has_work);
+  pthread_mutex_destroy(&database->lock);
+}
+
+static int method_close(lua_State *L) {
+  Database *database = object_check(L, 1, &database_type);
+  core->resource_close(L, loop_of_finalizer(L), &database->resource);
+  return 0;
+}
+
+/* With signals blocked, a file size limit is an error like any other. */
+static int start_thread(Database *database) {
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  int error = pthread_create(&database->thread, NULL, database_serve, database);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  return -error;
+}
+
+/* The file is opened by the first call. */
+static int open_database(lua_State *L) {
+  static const ResourceKind resource = {"queue", close_resource};
+  static const JobKind handing_over = {.name = "queue", .run = run_hand_over};
+  Loop *loop = loop_of(L);
+  size_t length;
+  const char *path = core->args_text(L, 1, &length);
+  Origin origin = origin_here(L, loop);
+  Database *database = core->object_new(L, &database_type, sizeof *database + length + 1, 0);
+  database->path = memcpy(database + 1, path, length + 1);
+  database->mailbox = loop->mailbox;
+  database->hand_over.kind = &handing_over;
+  list_init(&database->hand_over.link);
+  list_init(&database->made);
+  list_init(&database->waiting);
+  pthread_mutex_init(&database->lock, NULL);
+  pthread_cond_init(&database->has_work, NULL);
+  int status = start_thread(database);
+  if (status < 0) {
+    core->error_push_system(L, status, "pthread_create", NULL, NULL);
+    core->error_raise_top(L);
+  }
+  core->resource_open(loop, &database->resource, &resource, origin);
+  return 1;
+}
+
+static const luaL_Reg methods[] = {{"query", method_query},   {"change", method_change},
+                                   {"script", method_script}, {"close", method_close},
+                                   {"__gc", method_close},    {NULL, NULL}};
+static const ObjectType database_type = {"tide.database", NULL, methods};
+
+static int build(lua_State *L) {
+  static const luaL_Reg functions[] = {{"open", open_database}, {NULL, NULL}};
+  core->object_define(L, &database_type);
+  lua_newtable(L);
+  core->loop_set_functions(L, functions);
+  return 1;
+}
+
+PART_EXPORT int luaopen_tide_ext_sqlite(lua_State *L) {
+  return part_open(L, "tide.ext.sqlite", build);
+}

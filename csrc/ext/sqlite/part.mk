@@ -1,0 +1,1 @@
+PKG.sqlite = sqlite3

@@ -1,0 +1,67 @@
+/* An SQLite connection on a thread of its own. The changes that are waiting when it comes round
+ * share one transaction, and so one sync. */
+#ifndef TIDE_SQLITE_H
+#define TIDE_SQLITE_H
+
+#include <pthread.h>
+#include <sqlite3.h>
+
+#include "ext/part.h"
+
+enum { STATEMENT_LIMIT = 32, MESSAGE_SIZE = 200 };
+
+typedef enum Mode {
+  MODE_QUERY,  /* one statement that needs no transaction */
+  MODE_CHANGE, /* one statement, in the group's transaction */
+  MODE_SCRIPT  /* several, likewise, with no parameters or rows */
+} Mode;
+
+typedef struct Database {
+  Object object;
+  Resource resource;
+  Link made; /* this turn's calls, which the thread gets together */
+  Job hand_over;
+
+  pthread_t thread;
+  pthread_mutex_t lock;
+  pthread_cond_t has_work;
+  Link waiting;
+  atomic_bool is_closing;
+  Mailbox *mailbox;
+
+  /* The thread's alone. */
+  char *path;
+  sqlite3 *connection;
+  sqlite3_stmt *statements[STATEMENT_LIMIT];
+  unsigned statements_made;
+} Database;
+
+typedef struct Call {
+  Op op;
+  Database *database;
+  Mode mode;
+  bool is_taken; /* by the thread; guarded by the lock */
+  Buffer input;  /* the SQL with its NUL, then the parameters as cells */
+  Buffer rows;   /* cells */
+  int columns, changes, result, system_error;
+  char message[MESSAGE_SIZE];
+} Call;
+
+/* A value in a buffer. The bytes of a text follow it. */
+typedef struct Cell {
+  int64_t type;  /* SQLITE_NULL, SQLITE_INTEGER or SQLITE_TEXT */
+  int64_t value; /* or the length */
+} Cell;
+
+bool cell_append(Buffer *buffer, Cell cell, const void *bytes);
+/* Consumes a cell, and points `*bytes` at its text. */
+Cell cell_take(Buffer *buffer, const char **bytes);
+
+/* The thread's main function. */
+void *database_serve(void *database);
+
+static inline Call *call_at(Link *link) {
+  return CONTAINER_OF(link, Call, op.job.link);
+}
+
+#endif

@@ -1,0 +1,163 @@
+---Jobs that survive a crash, in an SQLite file or on Redis. See docs/queue.md.
+local tide = require "tide"
+local core = require "tide.core"
+local json = require "tide.json"
+local check = require "tide.internal.check"
+local arguments = require "tide.jobs.arguments"
+local backoff = require "tide.jobs.backoff"
+local text_rule = require("tide.net.options").text
+local policy = require "tide.queue.policy"
+local whole_ms = require("tide.queue.store").whole_ms
+local run_worker = require "tide.queue.worker"
+
+-- How long a call other than `process` keeps trying a store that is away, before it raises.
+local PATIENCE_MS = 5000
+local LONGEST_NAME = 1024
+
+local name_rule = check.rule("string of 1 to 1,024 bytes with no NUL", function(value)
+  return not text_rule(value) and #value > 0 and #value <= LONGEST_NAME
+end)
+
+---@type tide.Rule
+local function id_rule(value)
+  return math.type(value) ~= "integer" and name_rule(value) or nil
+end
+
+local BACKOFF_RULES = { delay = backoff.rules.delay, factor = backoff.rules.factor, max_delay = backoff.rules.max_delay }
+local ADD_RULES = {
+  id = id_rule, keep = arguments.duration, delay = arguments.duration, attempts = backoff.rules.attempts, backoff = check.table,
+}
+local PROCESS_RULES = {
+  concurrency = check.count(1),
+  limiter = arguments.limiter,
+  lease = check.rule("number of at least 1", function(value) return type(value) == "number" and value >= 1 end),
+  grace = arguments.duration,
+  until_empty = check.boolean,
+}
+
+---@class tide.Queue: tide.Emitter
+---@field store tide.Store
+---@field new_id fun(): string
+---@field workers table<tide.QueueWorker, boolean>
+---@field is_closed boolean?
+local Queue = {}
+
+---@param queue tide.Queue
+---@param name string
+local function begin(queue, name)
+  core.begin_wait()
+  if queue.is_closed then error(core.error("EBADF", ("attempt to call '%s' on a closed queue"):format(name), { retryable = false })) end
+end
+
+---@param queue tide.Queue
+---@param name string
+---@param ... any
+---@return any
+local function move(queue, name, ...)
+  begin(queue, name)
+  local result = policy.persist(PATIENCE_MS, queue.store[name], queue.store, ...)
+  return result
+end
+
+---@param queue tide.Queue
+local function notify_workers(queue)
+  for worker in pairs(queue.workers) do
+    worker:notify()
+  end
+end
+
+---Waits until the job is stored.
+---@param data any what JSON can hold
+---@param options { id: string|integer?, keep: number?, delay: number?, attempts: number?, backoff: table? }?
+---@return string id
+---@return boolean added
+function Queue:add(data, options)
+  options = check.options("add", 2, options, ADD_RULES)
+  check.options("add", 2, options.backoff, BACKOFF_RULES)
+  check.argument("add", 1, data, arguments.item)
+  local id = options.id and tostring(options.id) or self.new_id()
+  local added = move(self, "add", id, json.encode(data), policy.encode(options), whole_ms(options.delay or 0))
+  notify_workers(self)
+  -- An id that was made here can be known only from a try whose answer was lost.
+  return id, added or not options.id
+end
+
+---Waits. Runs jobs until it is cancelled, the queue is closed or, with `until_empty`, none is left.
+---@param options { concurrency: integer?, limiter: tide.Limiter?, lease: number?, grace: number?, until_empty: boolean? }?
+---@param handler fun(data: any, job: { id: string, attempt: integer, data: any })
+function Queue:process(options, handler)
+  options, handler = arguments.options_and_function("process", 1, PROCESS_RULES, options, handler)
+  begin(self, "process")
+  run_worker(self, options, handler)
+  if self.is_closed and not next(self.workers) then self.store:close() end
+end
+
+---Waits.
+---@return { waiting: integer, delayed: integer, active: integer, dead: integer }
+function Queue:counts()
+  local counts = move(self, "counts")
+  return counts
+end
+
+---Waits. Gives the jobs that will not be tried again, oldest first.
+---@return { id: string, attempt: integer, data: any, error: string }[]
+function Queue:dead()
+  local jobs = move(self, "dead")
+  for _, job in ipairs(jobs) do
+    job.data, job.policy = json.decode(job.data), nil
+  end
+  return jobs
+end
+
+---Waits. Gives a dead job all its attempts again.
+---@param id string|integer
+---@return boolean was_dead
+function Queue:revive(id)
+  check.argument("revive", 1, id, id_rule)
+  local was_dead = move(self, "revive", tostring(id))
+  notify_workers(self)
+  return was_dead
+end
+
+---A `process` that is under way takes no more jobs, and returns once those that it has are over.
+function Queue:close()
+  self.is_closed = true
+  for worker in pairs(self.workers) do
+    worker.is_stopping = true
+    worker:notify()
+  end
+  if not next(self.workers) then self.store:close() end
+end
+
+---Ids that rise keep the end of the store's index in its cache, however long the queue is.
+---@return fun(): string
+local function id_maker()
+  local prefix, count = ("%011x%s"):format(math.floor(tide.time()), require("tide.crypto").random(8):gsub(".", function(byte)
+    return ("%02x"):format(byte:byte())
+  end)), 0
+  return function()
+    count = count + 1
+    return ("%s-%08x"):format(prefix, count)
+  end
+end
+
+---@class tide.queue
+local queue = {}
+
+---Waits.
+---@param target string a file's path, or a redis:// or rediss:// URL
+---@param name string
+---@param options { tls: tide.TlsOptions? }?
+---@return tide.Queue
+function queue.open(target, name, options)
+  check.argument("open", 1, target, name_rule)
+  check.argument("open", 2, name, name_rule)
+  options = check.options("open", 3, options, { tls = check.table })
+  core.begin_wait()
+  local opened = tide.emitter(Queue) --[[@as tide.Queue]]
+  opened.new_id, opened.workers = id_maker(), {}
+  opened.store = require(target:find("^%a[%w+.-]*://") and "tide.queue.redis" or "tide.queue.sqlite")(target, name, options.tls)
+  return opened
+end
+
+return queue

@@ -1,0 +1,189 @@
+---The store in an SQLite file. Its times are those of `tide.time`. docs/queue.md has the format.
+local tide = require "tide"
+local core = require "tide.core"
+local store = require "tide.queue.store"
+
+local sqlite = require "tide.internal.part"("sqlite", "queues in a file", "libsqlite3-dev")
+
+local APPLICATION_ID = 0x74696465 -- "tide"
+local PASSING = { EBUSY = true, ENOSPC = true, EIO = true, ENOMEM = true }
+local WAL_TRIES, WAL_PAUSE_MS = 500, 10
+
+local SCHEMA = ([[
+  CREATE TABLE IF NOT EXISTS jobs (
+    seq INTEGER PRIMARY KEY, queue TEXT NOT NULL, id TEXT NOT NULL, state TEXT NOT NULL, due INTEGER NOT NULL,
+    attempt INTEGER NOT NULL DEFAULT 0, token TEXT, policy TEXT, data TEXT, error TEXT, UNIQUE (queue, id));
+  CREATE INDEX IF NOT EXISTS jobs_by_due ON jobs (queue, state, due);
+  PRAGMA application_id = %d;
+  PRAGMA user_version = %d]]):format(APPLICATION_ID, store.VERSION)
+
+-- In every statement ?1 is the queue's name and ?2 is the time.
+local ADD = [[
+  INSERT INTO jobs (queue, id, state, due, data, policy) VALUES (?1, ?3, 'waiting', ?2 + ?6, ?4, ?5)
+  ON CONFLICT (queue, id) DO UPDATE SET state = 'waiting', due = ?2 + ?6, attempt = 0, data = ?4, policy = ?5
+  WHERE state = 'done' AND due <= ?2]]
+local CLAIM = [[
+  UPDATE jobs SET state = 'active', due = ?2 + ?5, attempt = attempt + 1, token = ?6
+  WHERE seq IN (SELECT seq FROM jobs WHERE queue = ?1 AND state = ?3 AND due <= ?2 ORDER BY due, seq LIMIT ?4)
+  RETURNING id, attempt, data, policy, NULL, seq]]
+local HELD = " WHERE queue = ?1 AND id = ?3 AND token = ?4"
+local RENEW = "UPDATE jobs SET due = ?2 + ?5" .. HELD
+local FINISH = "UPDATE jobs SET token = NULL, due = ?2 + ?5, error = ?6, %s" .. HELD
+local FINISHES = {
+  done = FINISH:format("state = 'done', data = NULL, policy = NULL"),
+  retry = FINISH:format("state = 'waiting'"),
+  release = FINISH:format("state = 'waiting', attempt = attempt - 1"),
+  dead = FINISH:format("state = 'dead'"),
+  spent = FINISH:format("state = 'dead', attempt = attempt - 1"),
+}
+local PEEK = [[
+  SELECT (SELECT min(due) FROM jobs WHERE queue = ?1 AND state = 'waiting') - ?2,
+         (SELECT min(due) FROM jobs WHERE queue = ?1 AND state = 'active') - ?2]]
+local EXPIRED = "SELECT seq FROM jobs WHERE queue = ?1 AND state = 'done' AND due <= ?2 LIMIT ?3"
+local COUNTS = [[
+  SELECT (SELECT count(*) FROM jobs WHERE queue = ?1 AND state = 'waiting' AND due <= ?2),
+         (SELECT count(*) FROM jobs WHERE queue = ?1 AND state = 'waiting' AND due > ?2),
+         (SELECT count(*) FROM jobs WHERE queue = ?1 AND state = 'active'),
+         (SELECT count(*) FROM jobs WHERE queue = ?1 AND state = 'dead')]]
+local DEAD = [[
+  SELECT id, attempt, data, policy, error FROM jobs WHERE queue = ?1 AND state = 'dead' AND ?2 NOT NULL ORDER BY due, seq]]
+local REVIVE = [[
+  UPDATE jobs SET state = 'waiting', due = ?2, attempt = 0, error = NULL WHERE queue = ?1 AND id = ?3 AND state = 'dead']]
+
+---@class tide.SqliteStore: tide.Store
+---@field database tide.Database
+---@field name string
+local Store = { sleep = tide.sleep }
+Store.__index = Store
+
+---@param ok boolean
+---@param ... any
+---@return table[] rows
+---@return integer changes
+local function judged(ok, ...)
+  if ok then return ... end
+  local err = ...
+  if type(err) == "table" and err.path then err.retryable = PASSING[err.code] == true end
+  error(err, 0)
+end
+
+---@param kind "query"|"change"
+---@param sql string
+---@param ... any
+---@return table[] rows
+---@return integer changes
+function Store:run(kind, sql, ...)
+  return judged(pcall(self.database[kind], self.database, sql, self.name, math.floor(tide.time()), ...))
+end
+
+---@param sql string
+---@param ... any
+---@return boolean
+function Store:changes_a_job(sql, ...)
+  return select(2, self:run("change", sql, ...)) > 0
+end
+
+---The time is rounded down, so a delay gets one more millisecond, lest it be short.
+function Store:add(id, data, policy, delay)
+  return self:changes_a_job(ADD, id, data, policy, delay > 0 and not core.clock.settings() and delay + 1 or delay)
+end
+
+---@param a table
+---@param b table
+---@return boolean
+local function is_older(a, b)
+  return a[6] < b[6]
+end
+
+function Store:take(count, lease, token)
+  local rows = self:run("change", CLAIM, "waiting", count, lease, token)
+  table.sort(rows, is_older)
+  return store.jobs_of(rows)
+end
+
+function Store:recover(lease, token)
+  return store.jobs_of((self:run("change", CLAIM, "active", 1, lease, token)))
+end
+
+function Store:renew(id, token, lease)
+  return self:changes_a_job(RENEW, id, token, lease)
+end
+
+function Store:finish(id, token, outcome, ms, text)
+  return self:changes_a_job(FINISHES[outcome], id, token, ms, text)
+end
+
+function Store:peek()
+  local row = self:run("query", PEEK)[1]
+  return row[1], row[2]
+end
+
+---It looks first, so that an idle worker never takes the write lock.
+function Store:prune(count)
+  if #self:run("query", EXPIRED, 1) == 0 then return 0 end
+  return (select(2, self:run("change", "DELETE FROM jobs WHERE seq IN (" .. EXPIRED .. ")", count)))
+end
+
+function Store:counts()
+  local row = self:run("query", COUNTS)[1]
+  return { waiting = row[1], delayed = row[2], active = row[3], dead = row[4] }
+end
+
+function Store:dead()
+  return store.jobs_of((self:run("query", DEAD)))
+end
+
+function Store:revive(id)
+  return self:changes_a_job(REVIVE, id)
+end
+
+function Store:close()
+  self.database:close()
+end
+
+---Only reads, so that a file which is refused is left as it was.
+---@param database tide.Database
+---@param path string
+---@return boolean is_new
+local function inspect(database, path)
+  local id, version, tables = table.unpack(database:query([[
+    SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
+    FROM pragma_application_id, pragma_user_version]])[1])
+  if id == 0 and version == 0 and tables == 0 then return true end
+  if id ~= APPLICATION_ID then store.refuse(("'%s' is a database, but not a queue"):format(path)) end
+  store.check_version(version, "'" .. path .. "'")
+  return false
+end
+
+---When processes race to switch a new file, SQLite fails the loser at once rather than have it wait.
+---@param database tide.Database
+local function switch_to_wal(database)
+  for try = 1, WAL_TRIES do
+    local ok, err = tide.try(database.query, database, "PRAGMA journal_mode = WAL")
+    if ok then return end
+    if err.code ~= "EBUSY" or try == WAL_TRIES then error(err, 0) end
+    core.real_sleep(WAL_PAUSE_MS)
+  end
+end
+
+---@param database tide.Database
+---@param path string
+local function set_up(database, path)
+  local is_new = inspect(database, path)
+  switch_to_wal(database)
+  database:query("PRAGMA synchronous = FULL")
+  if is_new then database:script(SCHEMA) end
+end
+
+---Waits.
+---@param path string
+---@param name string
+---@return tide.Store
+return function(path, name)
+  -- To SQLite some bare names mean a database in memory, or a URI.
+  local database = sqlite().open(path:find("^[:f]") and "./" .. path or path)
+  local ok, err = pcall(set_up, database, path)
+  if not ok then database:close() end
+  judged(ok, err)
+  return setmetatable({ database = database, name = name }, Store)
+end
