@@ -6,7 +6,8 @@ Fixture.__index = Fixture
 
 ---A fixture has a temporary `folder`.
 function Fixture.new()
-  return setmetatable({ folder = assert(shell.run("mktemp -d")):match("[^\n]+"), servers = {} }, Fixture)
+  local folder = assert(shell.run("mktemp -d")):match("[^\n]+")
+  return setmetatable({ folder = folder, servers = {}, kept = {} }, Fixture)
 end
 
 ---Writes a file in the folder, and gives its path.
@@ -28,7 +29,16 @@ function Fixture:serve(argv, is_ready)
   end
 end
 
+---Closes `value` when the suite ends. Gives it back.
+function Fixture:keep(value)
+  table.insert(self.kept, value)
+  return value
+end
+
 function Fixture:__close()
+  for _, value in ipairs(self.kept) do
+    local _ <close> = value
+  end
   for _, server in ipairs(self.servers) do
     shell.run("kill " .. server.pid)
     server.pipe:close()

@@ -20,7 +20,7 @@ typedef struct Multi {
   Job chores;
   Alarm timer;
   long timeout; /* what libcurl last asked for */
-  bool has_new_timeout;
+  bool has_new_timeout, has_failed_attempt;
   long transfers, connection_limit;
   CURL *idle[IDLE_HANDLE_LIMIT];
   int idle_count;
@@ -64,6 +64,7 @@ typedef struct Transfer {
   CURLcode result;
   const char *code, *text; /* of its failure */
   bool is_added, is_done, has_left, was_repeated, is_idempotent, streams, is_paused, has_tls;
+  bool has_head; /* whether a head has come up to its blank line */
   char error[CURL_ERROR_SIZE];
 } Transfer;
 
@@ -79,7 +80,8 @@ void transfer_finish(CURL *handle, CURLcode result);
 void transfers_open(lua_State *L);
 
 void failure_set(Transfer *transfer, const char *code, const char *text);
-/* Works out the code and text from libcurl's result, unless they are set. Needs the handle. */
+/* Works out the code and text from libcurl's result, unless they are set or all went well. Needs
+ * the handle. */
 void failure_note(Transfer *transfer);
 
 void pending_open(lua_State *L);

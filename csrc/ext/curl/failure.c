@@ -69,15 +69,27 @@ static const char *code_of(const Transfer *transfer) {
   return code_of_result(transfer->result);
 }
 
+/* libcurl reports its limit on a line as a lack of memory, and from 8.6 on by a code of its own. */
+static bool is_header_too_long(const Transfer *transfer) {
+#if CURL_AT_LEAST_VERSION(8, 6, 0)
+  if (transfer->result == CURLE_TOO_LARGE) return true;
+#endif
+  return transfer->result == CURLE_OUT_OF_MEMORY && transfer->has_left && !transfer->has_head;
+}
+
 void failure_set(Transfer *transfer, const char *code, const char *text) {
   transfer->code = code;
   transfer->text = text;
 }
 
 void failure_note(Transfer *transfer) {
-  if (transfer->code) return;
+  if (transfer->code || (transfer->result == CURLE_OK && transfer->has_head)) return;
   int error = system_error_of(transfer);
-  if (strstr(transfer->error, "Unsupported proxy")) /* it goes on to quote the password */
+  if (transfer->result == CURLE_OK)
+    failure_set(transfer, "ECONNRESET", "the connection closed within the response's headers");
+  else if (is_header_too_long(transfer))
+    failure_set(transfer, "ETOOBIG", "a header of the response is too large");
+  else if (strstr(transfer->error, "Unsupported proxy")) /* it goes on to quote the password */
     failure_set(transfer, "EINVAL", "the proxy's URL is not valid");
   else if (error)
     failure_set(transfer, uv_err_name(-error), uv_strerror(-error));

@@ -107,7 +107,11 @@ int multi_open_socket(Multi *multi, const struct curl_sockaddr *address) {
 }
 
 static int close_socket(void *context, curl_socket_t fd) {
-  remove_watch(find_watch(context, fd));
+  Multi *multi = context;
+  struct sockaddr_storage peer;
+  if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) < 0)
+    multi->has_failed_attempt = true;
+  remove_watch(find_watch(multi, fd));
   return close(fd);
 }
 
@@ -147,6 +151,15 @@ static void act_on_timeout(Multi *multi) {
   curl_multi_timeout(multi->handle, &multi->timeout);
 }
 
+/* When one of a name's addresses refuses, libcurl 7.88 sets no timer for trying the next. */
+static void try_next_addresses(Multi *multi) {
+  int running;
+  while (multi->has_failed_attempt) {
+    multi->has_failed_attempt = false;
+    CURL_IGNORE_DEPRECATION(curl_multi_socket_all(multi->handle, &running);)
+  }
+}
+
 static void collect_results(Multi *multi) {
   int left;
   for (const CURLMsg *message; (message = curl_multi_info_read(multi->handle, &left));)
@@ -165,6 +178,7 @@ static void update_timer(Multi *multi) {
 static void do_chores(lua_State *L, Multi *multi, bool is_due) {
   core->clock_reserve_alarm(L, &multi->loop->clock, true);
   if (is_due || (multi->has_new_timeout && multi->timeout == 0)) act_on_timeout(multi);
+  try_next_addresses(multi);
   collect_results(multi);
   update_watches(multi);
   update_timer(multi);

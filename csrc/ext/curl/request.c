@@ -93,6 +93,7 @@ static void set_rare_options(lua_State *L, Transfer *transfer, int request) {
   transfer->jar = jar_take(L, -1);
   lua_pop(L, 2);
   if (transfer->jar) curl_easy_setopt(transfer->handle, CURLOPT_SHARE, transfer->jar->share);
+  if (transfer->jar) set_text(L, transfer->handle, CURLOPT_COOKIEFILE, ""); /* turns cookies on */
   const char *route = text_field(L, request, "route", NULL);
   if (route) set_route(L, transfer, route);
 }
@@ -100,6 +101,7 @@ static void set_rare_options(lua_State *L, Transfer *transfer, int request) {
 bool transfer_unconfigure(Transfer *transfer) {
   CURL *handle = transfer->handle;
   if (transfer->jar) curl_easy_setopt(handle, CURLOPT_SHARE, NULL);
+  if (transfer->jar) curl_easy_setopt(handle, CURLOPT_COOKIEFILE, NULL);
   if (transfer->route) curl_easy_setopt(handle, CURLOPT_CONNECT_TO, NULL);
   if (!transfer->has_tls) return true;
   curl_easy_setopt(handle, CURLOPT_SSLCERT, NULL);

@@ -23,7 +23,9 @@ static size_t keep(Transfer *transfer, Buffer *buffer, const char *bytes, size_t
 static size_t on_header(char *line, size_t one, size_t length, void *context) {
   (void)one;
   Transfer *transfer = context;
+  if (line[0] == '\r' || line[0] == '\n') transfer->has_head = true;
   if (length > 5 && memcmp(line, "HTTP/", 5) == 0) {
+    transfer->has_head = false;
     transfer->head.start = transfer->head.end = 0;
     return length;
   }
@@ -116,7 +118,7 @@ void transfer_finish(CURL *handle, CURLcode result) {
   curl_easy_getinfo(handle, CURLINFO_PRIVATE, (char **)&transfer);
   note_status(transfer);
   transfer->result = result;
-  if (result != CURLE_OK) failure_note(transfer);
+  failure_note(transfer);
   transfer->is_done = true;
   release_handle(transfer);
   wake(transfer, core->op_finish_now);

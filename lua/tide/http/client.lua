@@ -61,6 +61,15 @@ local function run_in_turn(state, origin, made)
   return response
 end
 
+---An error from the background has no line of the script, so it gets the callback's.
+---@param err any
+---@param callback any
+local function place_error(err, callback)
+  if not exchange.is_own_error(err) or err.where or type(callback) ~= "function" then return end
+  local info = debug.getinfo(callback, "S")
+  if info.what == "Lua" then err.where = info.short_src .. ":" .. info.linedefined end
+end
+
 ---An executor has no parent, so the request is nobody's child.
 ---@param callback tide.HttpCallback
 ---@param state tide.ClientState
@@ -78,6 +87,7 @@ local function run_in_background(callback, state, origin, made)
       local sent = response ~= nil or type(err) == "table" and err.sent
       err, response = core.error("ECANCELED", "operation canceled", { sent = sent }), nil
     end
+    place_error(err, callback)
     callback(err, response)
   end
   tide.promise(function() task = tide.spawn(run_in_turn, state, origin, made) end)

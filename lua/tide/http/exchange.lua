@@ -170,13 +170,18 @@ local function status_error(response)
   })
 end
 
+---@param err any
+---@return boolean
+function exchange.is_own_error(err)
+  local metatable = getmetatable(err)
+  return type(metatable) == "table" and metatable.__name == "tide.error"
+end
+
 ---Says whether the request left, and whether it can be repeated without anything happening twice.
 ---@param err any
 ---@param request tide.Exchange
 local function explain(err, request)
-  local metatable = getmetatable(err)
-  local is_tides = type(metatable) == "table" and metatable.__name == "tide.error"
-  if not is_tides or err.code == "EINTR" or err.code == "EUNHANDLED" then return end
+  if not exchange.is_own_error(err) or err.code == "EINTR" or err.code == "EUNHANDLED" then return end
   if rawequal(err, request.output_error) and err.code ~= "ECANCELED" then return end
   local has_left = request.transfer ~= nil and request.transfer:has_left()
   local ok, place = pcall(url.parse, request.url)

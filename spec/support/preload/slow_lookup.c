@@ -18,11 +18,13 @@
 
 typedef int Lookup(const char *, const char *, const struct addrinfo *, struct addrinfo **);
 
+static _Thread_local const char *asked_service;
+
 static int answer(const char *address, const struct addrinfo *hints, struct addrinfo **found) {
   Lookup *real = (Lookup *)dlsym(RTLD_NEXT, "getaddrinfo");
   struct addrinfo numeric = *hints;
   numeric.ai_flags |= AI_NUMERICHOST;
-  return real(address, NULL, &numeric, found);
+  return real(address, asked_service, &numeric, found);
 }
 
 static int answer_with_both(const struct addrinfo *hints, struct addrinfo **found) {
@@ -44,7 +46,7 @@ static bool begins(const char *name, const char *start) {
 
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *req,
                 struct addrinfo **pai) {
-  (void)service;
+  asked_service = service;
   fprintf(stderr, "getaddrinfo %s\n", name);
   if (begins(name, "slow")) {
     while (access("go", F_OK) < 0) usleep(2000);
