@@ -314,12 +314,16 @@ static int closed(lua_State *L, int status, lua_KContext context) {
   return 0;
 }
 
-/* A subclass that has `close` works with `<close>`. */
+/* A subclass that has `close` works with `<close>`. One that has `__close` is also given the error.
+ */
 static int meta_close(lua_State *L) {
-  if (lua_getfield(L, EMITTER, "close") == LUA_TNIL)
+  lua_settop(L, 2);
+  bool takes_error = lua_getfield(L, EMITTER, "__close") != LUA_TNIL;
+  if (!takes_error && lua_getfield(L, EMITTER, "close") == LUA_TNIL)
     error_raise(L, "EINVAL", "an emitter needs a close method to be used with <close>");
   lua_pushvalue(L, EMITTER);
-  lua_callk(L, 1, 0, 0, closed);
+  if (takes_error) lua_pushvalue(L, 2);
+  lua_callk(L, 1 + takes_error, 0, 0, closed);
   return 0;
 }
 

@@ -121,6 +121,8 @@ function Server:close()
   close(self)
 end
 
+Server.__close = close
+
 ---@param given tide.ServeOptions|tide.Handler|nil
 ---@param handler tide.Handler?
 ---@return tide.HttpServer
@@ -135,8 +137,6 @@ return function(given, handler)
     timeout = options.timeout or DEFAULT_TIMEOUT_MS, is_real = not options.timeout, new_parser = llhttp().parser,
   }, Site)
   server.site = site
-  -- The metatable is this emitter's own, and its `__close` would not pass on the error.
-  debug.getmetatable(server).__close = close
   net_server.start("serve", server, options,
     function(socket) serve_connection(site, socket) end,
     function(attend, socket) site:launch(attend, socket) end)
