@@ -37,7 +37,9 @@ end)
 
 describe("crypto.equal", function()
   it("compares every byte, and the length", function()
-    assert.same({ true, false, false }, { crypto.equal("a\0b", "a\0b"), crypto.equal("a\0b", "a\0c"), crypto.equal("a", "ab") })
+    assert.is_true(crypto.equal("a\0b", "a\0b"))
+    assert.is_false(crypto.equal("a\0b", "a\0c"))
+    assert.is_false(crypto.equal("a", "ab"))
   end)
 end)
 

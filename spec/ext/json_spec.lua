@@ -167,3 +167,19 @@ describe("a random value", function()
     end
   end)
 end)
+
+describe("json.decode, given stray bytes,", function()
+  it("refuses a NUL after a number or a word, and says where", function()
+    for text, column in pairs({ ["1\0"] = 2, ["[1\0]"] = 3, ["[true\0,2]"] = 6 }) do
+      local ok, err = pcall(json.decode, text)
+      assert.same({ false, "EJSON", column }, { ok, err.code, err.column })
+    end
+  end)
+
+  it("quotes no half of a character in its error", function()
+    for _, text in ipairs({ '"\\é"', '"\\u00世"' }) do
+      local _, err = pcall(json.decode, text)
+      assert.equal(err.message, json.decode(json.encode(err.message)))
+    end
+  end)
+end)

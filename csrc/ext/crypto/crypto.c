@@ -7,7 +7,7 @@
 
 #include "ext/part.h"
 
-enum { RANDOM_LIMIT = 1 << 30, BASE64_LINE_BYTES = 57 };
+enum { RANDOM_LIMIT = 1 << 30, BASE64_LINE = 76, BASE64_LINE_BYTES = 57 };
 
 typedef void PushEncoded(lua_State *L, const unsigned char *bytes, size_t length);
 
@@ -28,15 +28,16 @@ static void push_hex(lua_State *L, const unsigned char *bytes, size_t length) {
 /* Puts `separator` between lines of 76 characters. */
 static void push_base64_lines(lua_State *L, const unsigned char *bytes, size_t length,
                               const char *separator) {
+  size_t lines = length / BASE64_LINE_BYTES + 1, gap = strlen(separator);
   luaL_Buffer text;
-  luaL_buffinit(L, &text);
+  /* One more, for the NUL that OpenSSL writes after a line. */
+  char *start = luaL_buffinitsize(L, &text, lines * (BASE64_LINE + gap) + 1), *end = start;
   for (size_t done = 0; done < length; done += BASE64_LINE_BYTES) {
     int count = length - done < BASE64_LINE_BYTES ? (int)(length - done) : BASE64_LINE_BYTES;
-    if (done > 0) luaL_addstring(&text, separator);
-    unsigned char *room = (unsigned char *)luaL_prepbuffsize(&text, 2 * (size_t)BASE64_LINE_BYTES);
-    luaL_addsize(&text, (size_t)EVP_EncodeBlock(room, bytes + done, count));
+    if (done > 0) end = mempcpy(end, separator, gap);
+    end += EVP_EncodeBlock((unsigned char *)end, bytes + done, count);
   }
-  luaL_pushresult(&text);
+  luaL_pushresultsize(&text, (size_t)(end - start));
 }
 
 static void push_base64(lua_State *L, const unsigned char *bytes, size_t length) {

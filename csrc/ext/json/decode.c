@@ -47,10 +47,18 @@ static void set_integer(lua_State *L, const char *name, lua_Integer value) {
   lua_setfield(L, -2, name);
 }
 
-static _Noreturn void raise_invalid(lua_State *L, const json_error_t *error) {
+/* jansson's quote of a bad escape can end after the first byte of a character. */
+static void drop_cut_character(char *text) {
+  size_t length = strlen(text);
+  if (length >= 2 && (unsigned char)text[length - 2] >= 0xC0)
+    memmove(text + length - 2, text + length - 1, 2);
+}
+
+static _Noreturn void raise_invalid(lua_State *L, json_error_t *error) {
   /* A failed allocation may leave no text at all. */
   if (!error->text[0] || json_error_code(error) == json_error_out_of_memory)
     core->error_raise_no_memory(L);
+  drop_cut_character(error->text);
   core->error_push(L, "EJSON", "%s, at line %d, column %d", error->text, error->line,
                    error->column);
   core->error_set_field(L, "reason", error->text);
@@ -59,11 +67,22 @@ static _Noreturn void raise_invalid(lua_State *L, const json_error_t *error) {
   raise_for_good(L);
 }
 
+/* A NUL is valid nowhere, but jansson skips one that follows a number or a word. It does refuse,
+ * and locate, another control character in its place. */
+static const char *without_nul(lua_State *L, const char *text, size_t length) {
+  const char *nul = memchr(text, '\0', length);
+  if (!nul) return text;
+  char *copy = memcpy(lua_newuserdatauv(L, length, 0), text, length);
+  copy[nul - text] = '\1';
+  return copy;
+}
+
 int decode_json(lua_State *L) {
   static const char byte_order_mark[] = "\xEF\xBB\xBF";
   size_t length, mark = strlen(byte_order_mark);
   const char *text = core->args_bytes(L, 1, &length);
   size_t skipped = strncmp(text, byte_order_mark, mark) == 0 ? mark : 0;
+  text = without_nul(L, text, length);
   Scratch *scratch = scratch_new(L);
   json_error_t error;
   scratch->tree =

@@ -50,10 +50,9 @@ function mime.replace(text, old, new)
   if not text:find(old, 1, true) then return text end
   local pieces, start = {}, 1
   repeat
-    local first, last = text:find(old, start, true)
-    pieces[#pieces + 1] = text:sub(start, (first or 0) - 1)
-    start = last and last + 1
-  until not start
+    local first = text:find(old, start, true) or #text + 1
+    pieces[#pieces + 1], start = text:sub(start, first - 1), first + #old
+  until first > #text
   return table.concat(pieces, new)
 end
 

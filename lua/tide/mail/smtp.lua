@@ -26,6 +26,10 @@ local CLOSING, TOO_LARGE = 421, 552
 ---@field status integer
 ---@field [integer] string its lines
 
+---@class tide.SmtpError: tide.Error
+---@field rejected string[]?
+---@field reasons table<string, string>?
+
 ---@class tide.SmtpConnection
 ---@field settings tide.SmtpSettings
 ---@field socket tide.Socket?
@@ -47,10 +51,10 @@ end
 ---@param code string
 ---@param what string
 ---@param reply tide.SmtpReply
----@return tide.Error
+---@return tide.SmtpError
 local function refusal(code, what, reply)
   local text = ("the server refused %s: %s"):format(what, text_of(reply))
-  return core.error(code, text, { status = reply.status, retryable = reply.status // 100 == 4 })
+  return core.error(code, text, { status = reply.status, retryable = reply.status // 100 == 4 }) --[[@as any]]
 end
 
 ---@param code string
@@ -187,7 +191,7 @@ end
 ---The status is that of the worst refusal, since trying again is of use only if all of them may pass.
 ---@param recipients string[]
 ---@param replies tide.SmtpReply[] to MAIL, and then one for each recipient
----@return tide.Error?
+---@return tide.SmtpError?
 local function refusal_of_envelope(recipients, replies)
   if replies[1].status == TOO_LARGE then return refusal("ESMTP", "the message", replies[1]) end
   if replies[1].status >= 300 then return refusal("ESMTP", "the sender", replies[1]) end
