@@ -99,6 +99,15 @@ function Queue:counts()
   return counts
 end
 
+---Waits. A job that is delayed is "waiting". One that was never added, or is no longer kept, has no state.
+---@param id string|integer
+---@return "waiting"|"active"|"done"|"dead"|nil
+function Queue:state(id)
+  check.argument("state", 1, id, id_rule)
+  local state = move(self, "state", tostring(id))
+  return state
+end
+
 ---Waits. Gives the jobs that will not be tried again, oldest first.
 ---@return { id: string, attempt: integer, data: any, error: string }[]
 function Queue:dead()

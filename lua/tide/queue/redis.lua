@@ -62,6 +62,10 @@ function Store:counts()
   return { waiting = reply[1], delayed = reply[2], active = reply[3], dead = reply[4] }
 end
 
+function Store:state(id)
+  return self:move("state", id) or nil
+end
+
 function Store:dead()
   return store.jobs_of(self:move("dead"))
 end

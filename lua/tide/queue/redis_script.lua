@@ -86,6 +86,13 @@ function moves.counts()
   return { due, call("ZCARD", waiting) - due, call("ZCARD", active), call("ZCARD", dead) }
 end
 
+function moves.state(id)
+  for name, set in pairs({ waiting = waiting, active = active, dead = dead }) do
+    if call("ZSCORE", set, id) then return name end
+  end
+  return tonumber(call("ZSCORE", done, id) or 0) > now and "done"
+end
+
 function moves.dead()
   local rows = {}
   for index, id in ipairs(call("ZRANGE", dead, 0, -1)) do rows[index] = row(id, call("HGET", attempts, id)) end

@@ -45,6 +45,7 @@ local COUNTS = [[
          (SELECT count(*) FROM jobs WHERE queue = ?1 AND state = 'waiting' AND due > ?2),
          (SELECT count(*) FROM jobs WHERE queue = ?1 AND state = 'active'),
          (SELECT count(*) FROM jobs WHERE queue = ?1 AND state = 'dead')]]
+local STATE = "SELECT state FROM jobs WHERE queue = ?1 AND id = ?3 AND (state != 'done' OR due > ?2)"
 local DEAD = [[
   SELECT id, attempt, data, policy, error FROM jobs WHERE queue = ?1 AND state = 'dead' AND ?2 NOT NULL ORDER BY due, seq]]
 local REVIVE = [[
@@ -127,6 +128,11 @@ end
 function Store:counts()
   local row = self:run("query", COUNTS)[1]
   return { waiting = row[1], delayed = row[2], active = row[3], dead = row[4] }
+end
+
+function Store:state(id)
+  local row = self:run("query", STATE, id)[1]
+  return row and row[1]
 end
 
 function Store:dead()

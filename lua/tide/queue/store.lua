@@ -25,6 +25,7 @@ local core = require "tide.core"
 ---@field peek fun(self): number?, number? ms until a job is due, and until a lease ends; nil where there is none
 ---@field prune fun(self, count: integer): integer
 ---@field counts fun(self): { waiting: integer, delayed: integer, active: integer, dead: integer }
+---@field state fun(self, id: string): string?
 ---@field dead fun(self): tide.StoredJob[]
 ---@field revive fun(self, id: string): boolean
 ---@field sleep fun(ms: number) by the clock that the store goes by
