@@ -210,7 +210,7 @@ function Connection:serve()
   move_deadline(site.timeout, site.is_real)
   repeat
     local request = self:read_request()
-    if type(request) ~= "table" then return request end
+    if type(request) ~= "table" then return request --[[@as integer?]] end
     local is_head = request.method == "HEAD"
     move_deadline(NEVER)
     local ok, head, body, closes = pcall(scope, self.run_handler, self, request, is_head)

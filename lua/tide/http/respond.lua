@@ -9,7 +9,7 @@ local respond = {}
 ---@class tide.ResponseOptions
 ---@field status integer?
 ---@field headers tide.Headers?
----@field body string|fun(): string?
+---@field body? string|fun(): string?
 ---@field json any
 
 local REASONS = {
