@@ -1,4 +1,5 @@
 ---@meta tide.ext.curl
+-- luacheck: ignore 241 (the tables that stand for classes are never read)
 
 ---@class tide.ext.curl
 local curl = {}

@@ -20,7 +20,8 @@ describe("a failing status", function()
     local url = server.url:gsub("//", "//ann:secret@") .. "/secret?secret"
     local err, line = loop.failure(function() local _ = http.get(url) end), loop.line()
     assert.equal(("%s: EHTTP: status 404, GET %s"):format(line, server.url), tostring(err))
-    assert.same({ 404, "missing", url, "127.0.0.1", true }, { err.status, err.response.body, err.url, err.host, err.sent })
+    assert.same({ 404, "missing", url, "127.0.0.1", true },
+      { err.status, err.response.body, err.url, err.host, err.sent })
     assert.equal(404, http.get(url, { check = false }).status)
   end)
 
@@ -34,7 +35,8 @@ describe("a failing status", function()
   end)
 
   it("gives Retry-After in milliseconds", function()
-    for value, expected in pairs({ ["2"] = 2000, ["0.5"] = 500, ["Sun, 06 Nov 1994 08:49:37 GMT"] = 0, soon = false }) do
+    local delays = { ["2"] = 2000, ["0.5"] = 500, ["Sun, 06 Nov 1994 08:49:37 GMT"] = 0, soon = false }
+    for value, expected in pairs(delays) do
       local server <close> = peers.serve(peers.reply(503, "", "Retry-After: " .. value))
       assert.equal(expected or nil, loop.raises("EHTTP", http.get, server.url).retry_after)
     end
@@ -76,7 +78,7 @@ describe("a connection that drops before the answer", function()
       for _, call in ipairs({ http.post, http.patch }) do
         local server <close> = peers.serve(function(request) return request.method == "GET" and OK end)
         if is_reused then http.get(server.url) end
-        local err = loop.raises("ECONNRESET", jobs.retry, { delay = 1 }, function() call(server.url, { body = "x" }) end)
+        local err = loop.raises("ECONNRESET", jobs.retry, { delay = 1 }, function() call(server.url, { body = "" }) end)
         assert.same({ true, false }, { err.sent, err.retryable })
         assert.equal(is_reused and 2 or 1, #server.requests)
       end

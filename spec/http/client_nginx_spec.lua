@@ -193,7 +193,8 @@ describe("a proxy", function()
       print(select(2, pcall(http.get, "http://far.test/", { proxy = false })).code)
       print(select(2, pcall(http.get, arg[2])).code)
     ]], {
-      env = { http_proxy = server.url, no_proxy = "" }, args = { server.url, peers.closed_url() }, preload = "slow_lookup",
+      env = { http_proxy = server.url, no_proxy = "" }, preload = "slow_lookup",
+      args = { server.url, peers.closed_url() },
     })
     assert.equal("HTTP/1.1\t200\nENOTFOUND\nECONNREFUSED\n", result.stdout, result.stderr)
   end)

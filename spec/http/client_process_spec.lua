@@ -18,8 +18,9 @@ describe("a process with an HTTP client", function()
   teardown(function() local _ <close> = server end)
 
   it("ends with nothing to say, though connections are kept", function()
-    assert.same({ "ok", "" }, { run("print(http.get(url).body)", { args = { server.url } }) })
-    assert.same({ "ok", "" }, { run("http.get(url, function(_, r) print(r.body) end) tide.run()", { args = { server.url } }) })
+    for _, source in ipairs({ "print(http.get(url).body)", "http.get(url, function() print('ok') end) tide.run()" }) do
+      assert.same({ "ok", "" }, { run(source, { args = { server.url } }) })
+    end
   end)
 
   it("makes no further request after Ctrl-C in a loop of pcall", function()

@@ -54,7 +54,8 @@ describe("an HTTP request", function()
     local request = sent_by(http.post, { json = { id = 1 } })
     assert.same({ '{"id":1}', "application/json" }, { request.body, request.headers["content-type"] })
     request = sent_by(http.post, { form = { a = "1&2", b = 3 } })
-    assert.same({ "a=1%262&b=3", "application/x-www-form-urlencoded" }, { request.body, request.headers["content-type"] })
+    assert.same({ "a=1%262&b=3", "application/x-www-form-urlencoded" },
+      { request.body, request.headers["content-type"] })
     request = sent_by(http.post, { json = false, headers = { ["Content-Type"] = "text/mine" } })
     assert.same({ "false", "text/mine" }, { request.body, request.headers["content-type"] })
   end)
@@ -92,7 +93,8 @@ describe("an HTTP request", function()
     for word, options in pairs({
       timeuot = { timeuot = 1 }, timeout = { timeout = "1" }, redirects = { redirects = -1 }, body = { body = {} },
       ["only one"] = { body = "", json = 1 }, query = { query = { a = print } }, output = { output = 1 },
-      ["'x' contains"] = { headers = { x = "secret\r\ny: z" } }, ["'y' contains"] = { headers = { y = { "secret\n" } } },
+      ["'x' contains"] = { headers = { x = "secret\r\ny: z" } },
+      ["'y' contains"] = { headers = { y = { "secret\n" } } },
       ["header's name"] = { headers = { ["Key: secret"] = "" } }, token = { auth = { token = "secret\n" } },
       password = { auth = { user = "a", password = 31337 } }, ["'user' or"] = { auth = {} },
       method = { method = "GET / HTTP/1.1\r\n" }, verfy = { tls = { verfy = false } }, proxy = { proxy = true },
@@ -124,7 +126,8 @@ describe("an HTTP response", function()
   end)
 
   it("may come in chunks", function()
-    local server <close> = peers.serve("HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n1\r\na\r\n2\r\nbc\r\n0\r\n\r\n")
+    local head = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
+    local server <close> = peers.serve(head .. "1\r\na\r\n2\r\nbc\r\n0\r\n\r\n")
     assert.equal("abc", http.get(server.url).body)
   end)
 end)
@@ -177,7 +180,8 @@ describe("a redirect", function()
     local far <close> = peers.serve()
     local near <close> = peers.serve(peers.in_turn(peers.redirect(302, "/next"), peers.redirect(302, far.url)))
     http.get(near.url, {
-      auth = "a:b", headers = { ["X-Api-Key"] = "k", cookie = "c=1", ["Accept-Language"] = "en", ["user-agent"] = "me" },
+      auth = "a:b",
+      headers = { ["X-Api-Key"] = "k", cookie = "c=1", ["Accept-Language"] = "en", ["user-agent"] = "me" },
     })
     assert.equal("k", near.last.headers["x-api-key"])
     far.last.headers.host, far.last.headers["accept-encoding"] = nil, nil

@@ -21,7 +21,8 @@ describe("http.parse_url", function()
   end)
 
   it("refuses what is no URL, without quoting it", function()
-    for _, text in ipairs({ "secret", "/secret", "http://h:99999/secret", "http://h/secret\r\n", "http://a b/secret" }) do
+    local texts = { "secret", "/secret", "http://h:99999/secret", "http://h/secret\r\n", "http://a b/secret" }
+    for _, text in ipairs(texts) do
       local err = loop.raises("EINVAL", http.parse_url, text)
       assert.equal(text, err.url)
       assert.not_matches("secret", tostring(err))

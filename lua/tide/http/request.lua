@@ -212,7 +212,10 @@ end
 ---@param options tide.RequestOptions?
 ---@return tide.HttpRequest
 function request.make(name, method, address, defaults, options)
-  local made = { method = method, url = address, max_body = DEFAULT_MAX_BODY, idempotent = IDEMPOTENT[method] }
+  -- `target` is set later. Naming it here saves the table from growing.
+  local made = {
+    method = method, url = address, target = address, max_body = DEFAULT_MAX_BODY, idempotent = IDEMPOTENT[method],
+  }
   if defaults then request.add_options(made, defaults) end
   if options then request.add_options(made, options) end
   if made.query then address = url.with_query(address, query.encode(made.query)) end
