@@ -164,6 +164,7 @@ function Emitter:get_max_listeners() end
 ---@field workers tide.core.workers
 ---@field clock tide.core.clock
 ---@field harness tide.core.harness
+---@field trace tide.core.trace
 ---@field events tide.Emitter emits "error" and "warning"
 ---@field held_failures table<{ error: any, task: tide.Task }, true>? under busted, those that no `join` has raised
 ---@field emitter_methods table<string, function> shared by all emitters
@@ -377,6 +378,11 @@ function core.listen(emitter, name, fn) end
 ---@param name any
 ---@param listener userdata
 function core.unlisten(emitter, name, listener) end
+
+---Any raised value as text, as tide's own messages show it.
+---@param value any
+---@return string
+function core.error_text(value) end
 
 ---Names the source of tide's own modules, whose lines errors and tracebacks pass over.
 ---@param source string that of tide.lua, less ".lua"

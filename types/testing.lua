@@ -57,3 +57,7 @@ function harness.set_watchdog(ms) end
 ---Shows `observer` each error that fails the loop, goes to an "error" listener or becomes a warning.
 ---@param observer fun(err: any, traceback: string?)
 function harness.observe(observer) end
+
+---For the command, which has the process to itself: from now on TERM stops the loop as Ctrl-C does.
+---@param threads integer? the size of the pool
+function harness.take_process(threads) end

@@ -54,7 +54,7 @@ static void main_ended(lua_State *L, Loop *loop, const Outcome *outcome) {
 
 static void start_main(lua_State *L, Loop *loop, int count) {
   static const TaskRole role = {.ended = main_ended};
-  if (loop->trace) trace_begin(loop, NULL, "main task", where_site_of(L, loop, L));
+  if (loop->trace) trace_begin(L, loop, NULL, "main task");
   Task *task = task_new(L, loop, &role, origin_inherited(loop), 0, count);
   task_adopt(L, loop, task);
   loop->main = task;
@@ -72,7 +72,7 @@ static int drive(lua_State *L) {
     /* The code after a top-level wait takes this place in the order. */
     if (job == &loop->top.alarm.job && loop->top.is_woken) {
       if (loop->trace)
-        trace_begin(loop, job, "script", where_site_of(L, loop, L));
+        trace_begin(L, loop, job, "script");
       else
         loop->direct = &loop->top;
       return 0;
@@ -83,7 +83,7 @@ static int drive(lua_State *L) {
       job->kind->run(L, loop, job);
   }
   if (loop->failing) failure_clear(L, loop);
-  if (loop->trace) trace_begin(loop, NULL, "script", where_site_of(L, loop, L));
+  if (loop->trace) trace_begin(L, loop, NULL, "script");
   return 0;
 }
 

@@ -87,6 +87,7 @@ static int observe(lua_State *L) {
 /* take_process([threads]), for the command, which has the process to itself. */
 static int take_process(lua_State *L) {
   if (!lua_isnoneornil(L, 1)) loop_of(L)->pool_size = (int)args_integer(L, 1, 1, INT32_MAX);
+  interrupt_watch(loop_of(L));
   interrupt_on_term();
   return 0;
 }

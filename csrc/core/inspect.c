@@ -43,11 +43,15 @@ static void add_callback(lua_State *L, Loop *loop, Callback *callback) {
   if (callback->holds_loop || is_step_of_promise) add_job(L, loop, job->kind->name, job);
 }
 
+const char *inspect_wait_name(const Task *task) {
+  if (task->wait->name) return task->wait->name;
+  const Op *op = task->waited;
+  return op ? op->kind->name : "cancelled";
+}
+
 static void add_task(lua_State *L, const Loop *loop, const Task *task) {
   if (!task->wait || !is_listed(L, task->alarm.job.origin)) return;
-  const Op *op = task->wait->name ? NULL : task->waited;
-  const char *kind = task->wait->name ? task->wait->name : op ? op->kind->name : "cancelled";
-  add_entry(L, kind,
+  add_entry(L, inspect_wait_name(task),
             where_push_site(L, task->alarm.job.origin) || where_push(L, loop, task->thread));
 }
 

@@ -82,6 +82,9 @@ static void install(void) {
 }
 
 void interrupt_on_term(void) {
+  struct sigaction current;
+  sigaction(SIGTERM, NULL, &current);
+  if (current.sa_handler == SIG_IGN) return;
   sigaction(SIGTERM, &(struct sigaction){.sa_handler = handle, .sa_flags = SA_RESETHAND}, NULL);
 }
 

@@ -206,9 +206,8 @@ static const WaitKind waiting = {.abort = abort_wait, .finish = finish_wait, .dr
 static const WaitKind cleaning_up = {
     .abort = abort_wait, .finish = finish_wait, .drop = drop_wait, .is_clean_up = true};
 
-/* Only a call on the pool has a first argument that is sure to be no secret: a path, or a host. */
 COLD static void trace_start(lua_State *L, Op *op) {
-  bool has_label = op->kind->on_thread && lua_type(L, 1) == LUA_TSTRING;
+  bool has_label = op->kind->is_labelled && lua_type(L, 1) == LUA_TSTRING;
   trace_queued(op->loop, &op->job, op->kind->name, has_label ? lua_tostring(L, 1) : NULL);
 }
 

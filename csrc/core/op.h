@@ -36,6 +36,7 @@ typedef struct OpKind {
   void (*discard)(Op *op);
   bool on_thread;   /* it is finished through the mailbox, within microseconds as a rule */
   bool is_clean_up; /* like `close`, it starts and gives its result even in a cancelled task */
+  bool is_labelled; /* its first argument is a path or a host, no secret: a trace may show it */
 } OpKind;
 
 struct Op {

@@ -17,7 +17,7 @@ void trace_ready(Loop *loop, const Job *job);
 /* Runs a job between the events of its beginning and its end. */
 void trace_run(lua_State *L, Loop *loop, Job *job);
 /* The same two for code that is no job: the top level, and the start of the main task. */
-void trace_begin(Loop *loop, const Job *job, const char *kind, uint16_t site);
+void trace_begin(lua_State *L, Loop *loop, Job *job, const char *kind);
 void trace_end(lua_State *L, Loop *loop);
 
 /* Any thread may call these three. `reply` is the job that the work will post. */

@@ -4,7 +4,6 @@
 #include "core/error.h"
 #include "core/failure.h"
 #include "core/interrupt.h"
-
 #include "core/trace.h"
 #include "core/unhandled.h"
 #include "core/where.h"

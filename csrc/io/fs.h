@@ -35,7 +35,7 @@ struct FsOp {
 };
 
 #define FS_KIND(name)                                                                              \
-  { name, fs_start, fs_abort, fs_push_result, fs_discard, .on_thread = true }
+  { name, fs_start, fs_abort, fs_push_result, fs_discard, .on_thread = true, .is_labelled = true }
 
 void fs_start(Op *op);
 Abort fs_abort(Op *op);

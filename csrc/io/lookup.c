@@ -192,7 +192,8 @@ static int push_lookup_result(lua_State *L, Op *op) {
 }
 
 static const OpKind lookup_kind = {"lookup",           start_lookup,   abort_lookup,
-                                   push_lookup_result, discard_lookup, .on_thread = true};
+                                   push_lookup_result, discard_lookup, .on_thread = true,
+                                   .is_labelled = true};
 
 static int open_table(Loop *loop, void *table) {
   (void)loop, (void)table;

@@ -8,6 +8,7 @@ require "tide"
 local core = require "tide.core"
 local check = require "tide.internal.check"
 local surroundings = require "tide.internal.surroundings"
+local has_code = require "tide.internal.has_code"
 local verdict = require "tide.internal.verdict"
 
 local harness = core.harness
@@ -53,7 +54,7 @@ end
 ---@param ... any
 local function exit_if_interrupted(...)
   for index = 1, select("#", ...) do
-    if verdict.has_code(select(index, ...), "EINTR") then
+    if has_code(select(index, ...), "EINTR") then
       io.stderr:write("\ninterrupted\n")
       os.exit(EXIT_INTERRUPTED, true)
     end
@@ -76,7 +77,7 @@ local function attempt(fn, level)
   set_owner(#levels)
   exit_if_interrupted(interruption, err, failure)
   local own = not ok and verdict.of(err, err_traceback) or nil
-  local in_loop = failed and verdict.of(failure, traceback) or verdict.has_code(err, "EUNHANDLED") and own or nil
+  local in_loop = failed and verdict.of(failure, traceback) or has_code(err, "EUNHANDLED") and own or nil
   if not (in_loop and verdict.is_busteds(in_loop.value)) then in_loop = swallowed or in_loop end
   swallowed = nil
   return in_loop, own
@@ -292,7 +293,7 @@ end
 intercept({ "failure" }, relocate)
 intercept({ "error" }, relocate)
 harness.observe(function(err, traceback)
-  if verdict.has_code(err, "EINTR") then interruption = err end
+  if has_code(err, "EINTR") then interruption = err end
   if not swallowed and verdict.cannot_be_handled(err) then swallowed = verdict.of(err, traceback) end
 end)
 

@@ -1,6 +1,7 @@
 ---The `tide` command. See docs/command.md.
 local tide = require "tide"
 local core = require "tide.core"
+local has_code = require "tide.internal.has_code"
 local options = require "tide.command.options"
 
 local harness = core.harness
@@ -12,14 +13,6 @@ local FAILED, SIGNALLED = 1, { INT = 130, TERM = 143 }
 local function complain(text)
   io.stdout:flush()
   io.stderr:write("tide: ", text, "\n")
-end
-
----@param err any
----@param code string
----@return boolean
-local function has_code(err, code)
-  local metatable = getmetatable(err)
-  return type(metatable) == "table" and metatable.__name == "tide.error" and err.code == code
 end
 
 ---@param err any
@@ -59,6 +52,13 @@ local function run_script(line, words)
   tide.run()
 end
 
+---Whether this is how a signal stopped the script. Outside the loop, that takes the interpreter's own error.
+---@param err any
+---@return boolean
+local function is_interruption(err)
+  return has_code(err, "EINTR") or type(err) == "string" and err:find("interrupted!$") ~= nil
+end
+
 ---Whatever stopped the script, its tasks get to clean up.
 ---@param line tide.CommandLine
 ---@param words string[]
@@ -67,23 +67,26 @@ local function run_to_the_end(line, words)
   local ok, err, traceback = harness.call(function() run_script(line, words) end)
   local failed, failure, failure_traceback = harness.take_failure()
   if ok and not failed then return 0 end
-  local interruption = has_code(failure, "EINTR") and failure or has_code(err, "EINTR") and err
-  if failed and not interruption and not rawequal(failure, err) then print_error(failure, failure_traceback) end
-  if not ok and not interruption then print_error(err, traceback) end
+  local signalled = has_code(failure, "EINTR") and SIGNALLED[failure.signal]
+    or has_code(err, "EINTR") and SIGNALLED[err.signal]
+  if failed and not signalled and (ok or not rawequal(failure, err)) then print_error(failure, failure_traceback) end
+  if not ok and not (signalled and is_interruption(err)) then print_error(err, traceback) end
   harness.clear()
-  return interruption and SIGNALLED[interruption.signal] or FAILED
+  return signalled or FAILED
 end
 
 ---@param line tide.CommandLine
----@return fun(): boolean finish writes the recording, and says whether it could
+---@return (fun(): boolean)? finish writes the recording, and says whether it could; nil if it cannot begin
 local function start_recording(line)
   if not (line.timeline or line.warn_slow or line.traces[1]) then return function() return true end end
   local finish = require "tide.trace"(line, complain)
+  if not finish then return nil end
   -- A script that exits by itself still gets its recording.
   local exit = os.exit
-  rawset(os, "exit", function(...)
-    finish()
-    exit(...)
+  rawset(os, "exit", function(status, closes)
+    local is_success = status == nil or status == true or status == 0
+    if not finish() and is_success then status = FAILED end
+    exit(status, closes)
   end)
   return finish
 end
@@ -99,8 +102,9 @@ local function main(words)
     return FAILED
   end
   set_arg(words, line.script or 0)
-  harness.take_process(line.threads)
   local finish = start_recording(line)
+  if not finish then return FAILED end
+  harness.take_process(line.threads)
   local status = run_to_the_end(line, words)
   return (finish() or status ~= 0) and status or FAILED
 end

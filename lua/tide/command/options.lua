@@ -31,7 +31,9 @@ The exit status is 1 after an error, 130 after Ctrl-C and 143 after TERM.
 ---@field help boolean?
 ---@field version boolean?
 
-local FLAGS = { ["--timeline"] = "timeline", ["--help"] = "help", ["-h"] = "help", ["--version"] = "version", ["-v"] = "version" }
+local FLAGS = {
+  ["--timeline"] = "timeline", ["--help"] = "help", ["-h"] = "help", ["--version"] = "version", ["-v"] = "version",
+}
 
 ---Each takes the option's value, and says what it should have been if it is wrong.
 ---@type table<string, fun(line: tide.CommandLine, value: string): string?>
@@ -47,7 +49,8 @@ local SETTERS = {
   end,
   ["--trace"] = function(line, value)
     table.insert(line.traces, value)
-    if not (value:lower():find("%.json$") or value:lower():find("%.svg$")) then return "a file that ends in .json or .svg" end
+    local ending = value:lower():match("%.(%a+)$")
+    if ending ~= "json" and ending ~= "svg" then return "a file that ends in .json or .svg" end
   end,
 }
 

@@ -1,4 +1,6 @@
 ---Turns what went wrong in the loop into what busted reports, at the line of the spec.
+local has_code = require "tide.internal.has_code"
+
 local verdict = {}
 
 ---@class tide.Problem
@@ -13,20 +15,12 @@ function verdict.is_busteds(value)
   return type(metatable) == "table" and (metatable.__type == "failure" or metatable.__type == "pending")
 end
 
----@param value any
----@param code string
----@return boolean
-function verdict.has_code(value, code)
-  local metatable = getmetatable(value)
-  return type(metatable) == "table" and metatable.__name == "tide.error" and value.code == code
-end
-
 ---Whether this error fails the test even if the spec catches it: a failed assertion, or the end of the test's time.
 ---@param value any
 ---@return boolean
 function verdict.cannot_be_handled(value)
-  if verdict.has_code(value, "EUNHANDLED") then return verdict.cannot_be_handled(value.cause) end
-  return verdict.is_busteds(value) or verdict.has_code(value, "ETIMEDOUT") and value.overdue == true
+  if has_code(value, "EUNHANDLED") then return verdict.cannot_be_handled(value.cause) end
+  return verdict.is_busteds(value) or has_code(value, "ETIMEDOUT") and value.overdue == true
 end
 
 ---@param traceback string?
@@ -48,7 +42,7 @@ end
 ---@param traceback string?
 ---@return tide.Problem
 function verdict.of(value, traceback)
-  if verdict.has_code(value, "EUNHANDLED") then return verdict.of(value.cause, value.traceback) end
+  if has_code(value, "EUNHANDLED") then return verdict.of(value.cause, value.traceback) end
   traceback = without_busted(traceback)
   if verdict.is_busteds(value) then return { value = value, traceback = traceback } end
   local text, line = text_of(value), traceback and traceback:match("\n\t([^\n]-:%d+:)")

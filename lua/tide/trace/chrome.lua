@@ -10,6 +10,14 @@ local function microseconds(ms)
   return math.floor(ms * 1e6 + 0.5) / 1e3
 end
 
+---@param lane integer
+---@param name string
+---@param args table
+---@return table
+local function metadata(lane, name, args)
+  return { ph = "M", pid = PROCESS, tid = lane, ts = 0, name = name, args = args }
+end
+
 ---@param events table[]
 ---@param recording tide.Recording
 ---@return table<string|integer, integer> lanes by phase, and by the number of a pool thread
@@ -23,8 +31,8 @@ local function add_lanes(events, recording)
     lanes[thread] = #names
   end
   for lane, name in ipairs(names) do
-    table.insert(events, { ph = "M", pid = PROCESS, tid = lane, ts = 0, name = "thread_name", args = { name = name } })
-    table.insert(events, { ph = "M", pid = PROCESS, tid = lane, ts = 0, name = "thread_sort_index", args = { sort_index = lane } })
+    table.insert(events, metadata(lane, "thread_name", { name = name }))
+    table.insert(events, metadata(lane, "thread_sort_index", { sort_index = lane }))
   end
   return lanes
 end
@@ -48,7 +56,8 @@ end
 ---@param time number
 ---@return table
 local function flow(which, id, lane, time)
-  return { ph = which, pid = PROCESS, tid = lane, name = "result", cat = "pool", id = id, ts = microseconds(time), bp = "e" }
+  local ts = microseconds(time)
+  return { ph = which, pid = PROCESS, tid = lane, name = "result", cat = "pool", id = id, ts = ts, bp = "e" }
 end
 
 ---@param entry tide.TraceEntry
@@ -69,11 +78,13 @@ return function(recording)
     table.insert(events, slice(lanes[entry.phase], words.entry(entry), entry.phase, entry, details(entry)))
   end
   for id, job in ipairs(recording.pool_jobs) do
-    table.insert(events, slice(lanes[job.thread], words.subject(job), "pool", job, { kind = job.kind, label = job.label }))
+    local args = { kind = job.kind, label = job.label }
+    table.insert(events, slice(lanes[job.thread], words.subject(job), "pool", job, args))
     if job.entry then
       table.insert(events, flow("s", id, lanes[job.thread], job.began))
       table.insert(events, flow("f", id, lanes[job.entry.phase], job.entry.began))
     end
   end
-  return json.encode({ traceEvents = events, displayTimeUnit = "ms", otherData = { dropped_events = recording.dropped } })
+  local other = { dropped_events = recording.dropped }
+  return json.encode({ traceEvents = events, displayTimeUnit = "ms", otherData = other })
 end

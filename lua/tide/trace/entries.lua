@@ -21,6 +21,7 @@ local core = require "tide.core"
 ---@field pool_jobs tide.PoolJob[]
 
 ---@class tide.TraceEntry: tide.TraceNote
+---@field step string what the driver ran: "script" for the top level, "task", or a kind of callback
 ---@field is_resumed boolean whether it goes on after a wait, rather than being a callback
 ---@field phase "main"|"timers"|"I/O"|"immediates"|"ticks"|"microtasks"
 ---@field during string the phase that ticks and microtasks ran in
@@ -44,7 +45,7 @@ local BETWEEN_CALLBACKS = { ticks = true, microtasks = true }
 local function printable(text)
   if not text then return nil end
   if not utf8.len(text) then text = text:gsub("[\128-\255]", "?") end
-  return (text:gsub("%c", "?"):gsub("\239\191[\190\191]", "?"))
+  return (text:gsub("[\0-\31\127]", "?"):gsub("\194[\128-\159]", "?"):gsub("\239\191[\190\191]", "?"))
 end
 
 local Reader = {}
@@ -76,17 +77,18 @@ function Reader:worked(time, job, _, _, _, thread, ended)
     recording.threads = recording.threads + 1
     self.threads[thread] = recording.threads
   end
-  local pool_job = { thread = self.threads[thread], began = time, ended = ended - self.start, kind = note.kind, label = note.label }
+  local pool_job = { thread = self.threads[thread], began = time, ended = ended, kind = note.kind, label = note.label }
   table.insert(note.pool_jobs, pool_job)
   table.insert(recording.pool_jobs, pool_job)
 end
 
 function Reader:began(time, job, kind, where, phase, turn, due)
   local note = self:note_of(job, kind)
-  if due > 0 then note.due = due - self.start end
+  -- The line of a wait is known only once its task comes back from it.
+  note.due, note.where = due or note.due, where or note.where
   if not BETWEEN_CALLBACKS[phase] then self.phase = phase end
   self.running = {
-    job = job, note = note, step = kind, kind = note.kind, where = where or note.where, label = note.label,
+    job = job, note = note, step = kind, kind = note.kind, where = note.where, label = note.label,
     queued = note.queued, due = note.due, pool_jobs = note.pool_jobs, phase = phase, during = self.phase, turn = turn,
     began = time, queues = {}, readied = {}, is_resumed = note.queued ~= nil and (kind == "task" or kind == "script"),
   }
@@ -120,14 +122,24 @@ function Reader:ended(time, _, _, _, _, callbacks)
   table.insert(self.recording.entries, entry)
 end
 
+---After its last `tide.run` a script mostly does nothing but end, and what has no line there is the command's own code.
+---@param entry tide.TraceEntry
+---@return boolean
+local function is_empty_ending(entry)
+  return entry.kind == "script" and not entry.queues[1] and (not entry.where or entry.ended - entry.began < 1)
+end
+
 ---Ends the recording.
 ---@return tide.Recording
 return function()
   local recording = { entries = {}, pool_jobs = {}, threads = 0 }
   local reader = setmetatable({ recording = recording, notes = {}, threads = {}, phase = "main" }, Reader)
   recording.dropped = core.trace.finish(function(event, time, job, kind, where, label, number, other_time)
-    reader.start = reader.start or time
-    reader[event](reader, time - reader.start, job, kind, printable(where), printable(label), number, other_time)
+    reader[event](reader, time, job, kind, printable(where), printable(label), number, other_time)
   end)
+  local entries = recording.entries
+  while #entries > 1 and is_empty_ending(entries[#entries]) do
+    entries[#entries] = nil
+  end
   return recording
 end

@@ -5,7 +5,7 @@ local layout = { LEFT = 120, RIGHT = 1080, WIDTH = 1100, ROW = 32, CHARACTER = 6
 
 -- More than this would make a file that no browser opens quickly.
 local DRAWN_LIMIT = 5000
--- In a longer run only this many get a label: those that held the loop longest.
+-- In a longer run the timer that was most late gets a label, and up to this many that held the loop longest.
 local LABELLED_LIMIT, LABELS_IN_LONG_RUN = 30, 5
 local ROW_LIMIT, BARE_ROW, GAP = 12, 9, 10
 -- A timer is always a little late, since the loop sleeps in whole milliseconds.
@@ -31,11 +31,24 @@ function layout.duration(ms)
   return (ms >= 100 and "%.0f ms" or ms >= 1 and "%.1f ms" or "%.2f ms"):format(ms)
 end
 
+---The same with no folders in its label.
+---@generic T: tide.TraceEntry|tide.PoolJob
+---@param item T
+---@return T
+local function shortened(item)
+  return setmetatable({ label = item.label and item.label:match("[^/]+/*$") }, { __index = item })
+end
+
 ---@param entry tide.TraceEntry
 ---@return string
 local function name_of(entry)
-  local short = setmetatable({ label = entry.label and entry.label:match("[^/]*$") }, { __index = entry })
-  return words.entry(short) .. (entry.where and " (" .. entry.where:match("[^/]*$") .. ")" or "")
+  return words.entry(shortened(entry)) .. (entry.where and " (" .. entry.where:match("[^/]*$") .. ")" or "")
+end
+
+---@param entry tide.TraceEntry
+---@return number? ms nil unless it is a timer, and late
+local function lateness(entry)
+  return entry.due and entry.began - entry.due > LATE_MS and entry.began - entry.due or nil
 end
 
 ---What ran for most of the time between a timer's due time and its call.
@@ -59,7 +72,7 @@ end
 local function label_of(entries, index)
   local entry = entries[index]
   local label = name_of(entry) .. ", ran " .. layout.duration(entry.ended - entry.began)
-  if not (entry.due and entry.began - entry.due > LATE_MS) then return label end
+  if not lateness(entry) then return label end
   local blocker = culprit(entries, index)
   return ("%s: %s late%s"):format(name_of(entry), layout.duration(entry.began - entry.due),
     blocker and ", because " .. name_of(blocker) .. " held the loop" or "")
@@ -70,24 +83,24 @@ end
 local function worth_a_label(entries)
   local sorted, chosen = table.move(entries, 1, #entries, 1, {}), {}
   table.sort(sorted, function(a, b) return a.ended - a.began > b.ended - b.began end)
-  for rank = 1, #entries <= LABELLED_LIMIT and #entries or LABELS_IN_LONG_RUN do
-    chosen[sorted[rank]] = true
+  local latest
+  for rank, entry in ipairs(sorted) do
+    local is_long = entry.ended - entry.began >= (sorted[1].ended - sorted[1].began) / 10
+    chosen[entry] = #entries <= LABELLED_LIMIT or rank <= LABELS_IN_LONG_RUN and is_long
+    if (lateness(entry) or 0) > (latest and lateness(latest) or 0) then latest = entry end
   end
+  if latest then chosen[latest] = true end
   return chosen
 end
 
----The script's moments before its first and after its last piece of work would only squeeze the rest.
+---The script's moments before its first piece of work would only squeeze the rest.
 ---@param recording tide.Recording
 ---@return tide.TraceEntry[] entries
 ---@return number from
 ---@return number to
 local function drawn_part(recording)
   local all = recording.entries
-  local last = #all
-  while last > 1 and all[last].kind == "script" and all[last].ended - all[last].began < 1 do
-    last = last - 1
-  end
-  local entries = table.move(all, math.max(last - DRAWN_LIMIT + 1, 1), last, 1, {})
+  local entries = table.move(all, math.max(#all - DRAWN_LIMIT + 1, 1), #all, 1, {})
   if not entries[1] then return entries, 0, 1 end
   local first, to = entries[1], entries[#entries].ended
   local from = first.kind == "script" and first.queues[1] and first.queues[1].queued or first.began
@@ -104,7 +117,8 @@ local function pack(lane, x)
     local left, right = x(mark.item.queued or mark.item.began), x(mark.item.ended)
     if mark.label then
       local width = utf8.len(mark.label) * layout.CHARACTER
-      mark.label_x = math.max(layout.LEFT, math.min(mark.late and right - width or x(mark.item.began), layout.RIGHT - width))
+      local wanted = mark.late and right - width or x(mark.item.began)
+      mark.label_x = math.max(layout.LEFT, math.min(wanted, layout.RIGHT - width))
       left, right = math.min(left, mark.label_x), math.max(right, mark.label_x + width) + GAP
     end
     local row, soonest = 1, 1
@@ -160,14 +174,12 @@ function layout.of(recording, top)
     return layout.LEFT + math.max(time - from, 0) / (to - from) * (layout.RIGHT - layout.LEFT)
   end
   for index, entry in ipairs(entries) do
-    local late = entry.due and entry.began - entry.due > LATE_MS and entry.began - entry.due or nil
-    marks[entry] = { item = entry, label = labelled[entry] and label_of(entries, index) or nil, late = late }
+    marks[entry] = { item = entry, label = labelled[entry] and label_of(entries, index) or nil, late = lateness(entry) }
     table.insert(by_key[entry.phase].marks, marks[entry])
   end
   for _, job in ipairs(recording.pool_jobs) do
     if job.began >= from and job.ended <= to then
-      local label = labelled[job.entry or job] and words.subject({ kind = job.kind, label = job.label and job.label:match("[^/]*$") })
-      marks[job] = { item = job, label = label or nil }
+      marks[job] = { item = job, label = labelled[job.entry] and words.subject(shortened(job)) or nil }
       table.insert(by_key[job.thread].marks, marks[job])
     end
   end

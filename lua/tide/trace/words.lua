@@ -18,8 +18,8 @@ end
 ---@param entry tide.TraceEntry
 ---@return string
 function words.entry(entry)
-  if entry.is_resumed then return "task after " .. words.subject(entry) end
-  return #entry.pool_jobs > 0 and words.subject(entry) .. " callback" or words.subject(entry)
+  if entry.is_resumed then return entry.step .. " after " .. words.subject(entry) end
+  return entry.step == "result" and "callback of " .. words.subject(entry) or words.subject(entry)
 end
 
 ---@param recording tide.Recording
