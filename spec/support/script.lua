@@ -171,6 +171,8 @@ function script.start(source, options)
   return start_file(save(source), options)
 end
 
+script.start_file = start_file
+
 function script.run_file(path, options)
   return start_file(path, options):finish()
 end
