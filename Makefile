@@ -4,6 +4,7 @@
 # make lint       checks format, style and types
 # make sanitize   runs the specs under AddressSanitizer and UBSan, and some under ThreadSanitizer
 # make bench      times tide beside its peers; ONLY=pattern picks rows, RUNS=n sets the repeats
+# make pictures   draws the pictures in docs/pictures from runs of two examples
 # make install    copies tide into PREFIX
 #
 # Only `demo` and `test` install missing packages; tools/packages lists them.
@@ -74,7 +75,7 @@ unexport LUA_PATH_5_4 LUA_CPATH_5_4
 
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install clean demo run-examples test run-specs bench
+.PHONY: all install clean demo run-examples test run-specs bench pictures
 .DELETE_ON_ERROR:
 
 all: $(MODULES)
@@ -134,6 +135,13 @@ run-specs: $(MODULES) $(SPEC_PARTS) $(NGINX)
 
 bench: $(MODULES) $(NGINX)
 	@$(LUA) bench/run.lua $(sort $(wildcard bench/*/rows.lua))
+
+PICTURES := late_timer find_pattern
+
+pictures: $(MODULES)
+	@mkdir -p docs/pictures
+	@set -e; $(foreach name,$(PICTURES), \
+	  $(LUA) bin/tide --trace docs/pictures/$(name).svg examples/$(name).lua;)
 
 # ---- What specs need built ----
 
