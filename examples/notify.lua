@@ -6,6 +6,7 @@ local options = require "support.options"
 local console = require "notify.console"
 local Courier = require "notify.courier"
 local input = require "notify.input"
+local Outbox = require "notify.outbox"
 local Report = require "notify.report"
 local send_all = require "notify.send_all"
 local services = require "notify.services"
@@ -22,7 +23,10 @@ Sends each line of FILE, or of standard input if FILE is -, as plain text:
 
 All lines are checked before any is sent. Lines that were not sent come out on standard
 output, so `notify.lua FILE > rest.jsonl` leaves a file to send later. Ctrl-C lets the
-sends in flight finish; a second one cuts them off.]],
+sends in flight finish; a second one cuts them off.
+
+With --queue, run it again on the same file, after a kill or beside other processes, and
+it sends only what was not delivered. A file is known by its name, without the folder.]],
   options = {
     { "--dry-run", nil, "check the file and list its messages, but send nothing" },
     { "--from", "ADDRESS", "the sender of mail, in the place of NOTIFY_FROM" },
@@ -30,6 +34,9 @@ sends in flight finish; a second one cuts them off.]],
     { "--concurrency", "N", "the most messages under way at once", default = 4, type = "integer", min = 1 },
     { "--attempts", "N", "the most tries for one message", default = 8, type = "integer", min = 1 },
     { "--timeout", "MS", "the time allowed for one try", default = 60000, type = "number", min = 1 },
+    { "--queue", "TARGET", "keep track of the messages in this file, or at this redis:// URL" },
+    { "--batch", "NAME", "what the queue knows the input by, in the place of the file's name" },
+    { "--lease", "MS", "how long a killed process holds its messages", default = 10000, type = "number", min = 100 },
   },
   notes = [[
 Environment:
@@ -37,6 +44,7 @@ Environment:
   NOTIFY_SMTP_URL     smtp://host[:port] or smtps://host[:port]
   NOTIFY_SMTP_USER    the login, with NOTIFY_SMTP_PASSWORD or NOTIFY_SMTP_TOKEN (OAuth 2)
   NOTIFY_FROM         the sender of mail
+  NOTIFY_QUEUE        in the place of --queue, for a URL with a password
 
 Exit status:
   0         every message was delivered
@@ -61,26 +69,30 @@ end
 ---@param settings notify.Settings
 ---@return notify.Batch
 ---@return notify.Senders
+---@return notify.Outbox?
 local function prepare(path, settings)
   local batch = input.read(path)
   local senders = services.open(batch.services, settings)
+  local target = settings.queue or services.variable("NOTIFY_QUEUE")
+  local name = Outbox.name_for(target, path, settings.batch)
   if settings.dry_run then rehearse(batch) end
-  return batch, senders
+  return batch, senders, target and name and not settings.dry_run and Outbox.open(target, name) or nil
 end
 
 ---@param path string
 ---@param settings notify.Settings
 ---@return integer status
 local function main(path, settings)
-  local ok, batch, senders = tide.try(prepare, path, settings)
+  local ok, batch, senders, outbox = tide.try(prepare, path, settings)
   if not ok then
     console.say(console.reason(batch))
     console.say("Nothing was sent.")
     return NOT_STARTED
   end
   local _ <close> = senders
+  local _ <close> = outbox
   if settings.dry_run then return 0 end
-  return send_all(batch, Courier.new(senders, settings), Report.new(batch), settings)
+  return send_all(batch, Courier.new(senders, settings), Report.new(batch), settings, outbox)
 end
 
 local settings, paths = options.parse(arg, COMMAND)

@@ -15,6 +15,13 @@ local BYTE_ORDER_MARK = "^\239\187\191"
 local Entry = {}
 Entry.__index = Entry
 
+---@param number integer
+---@param line string one that has been checked
+---@return notify.Entry
+function input.entry(number, line)
+  return setmetatable({ number = number, line = line }, Entry)
+end
+
 ---@return notify.Message
 function Entry:message()
   return (assert(parse(self.line)))
@@ -33,7 +40,7 @@ function Batch:entries()
   assert(self.spool:seek("set"))
   return function()
     local number, line = self.spool:read("n", "l")
-    return number and setmetatable({ number = number, line = line:sub(2) }, Entry)
+    return number and input.entry(number, line:sub(2))
   end
 end
 

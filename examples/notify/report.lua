@@ -23,7 +23,7 @@ end
 ---A line is unsent until it is recorded as something else.
 ---@param entry notify.Entry
 ---@param fate notify.Fate
----@param failure notify.Failure?
+---@param failure notify.Failure|string?
 function Report:record(entry, fate, failure)
   local number, counts = entry.number, self.counts
   if fate ~= "unsent" then

@@ -34,11 +34,13 @@ end
 ---@param courier notify.Courier
 ---@param report notify.Report
 ---@param settings notify.Settings
+---@param outbox notify.Outbox? the queue to send through
 ---@return integer status
-return function(batch, courier, report, settings)
+return function(batch, courier, report, settings, outbox)
   local sending = tide.spawn(function()
     -- Nothing leaves until the signals have their listener.
     tide.sleep(0)
+    if outbox then return outbox:send(batch, courier, report, settings) end
     jobs.each(as_list(batch), { concurrency = settings.concurrency, progress = true }, function(entry)
       report:record(entry, courier:deliver(entry:message()))
     end)
@@ -46,6 +48,7 @@ return function(batch, courier, report, settings)
   local stop = stop_on_signals(sending, courier)
   local ok, err = tide.try(sending.await, sending)
   if not (ok or stop.status) then console.say("Stopped by an error: " .. tostring(err)) end
+  if outbox then outbox:complete(batch, report) end
   local status = report:finish(courier.retries)
   return stop.status or status
 end

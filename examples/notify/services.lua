@@ -11,6 +11,9 @@ local services = {}
 ---@field concurrency integer
 ---@field attempts integer
 ---@field timeout number
+---@field queue string?
+---@field batch string?
+---@field lease number
 
 ---A failed send. Only one that surely did not arrive is `retryable`.
 ---@class notify.Failure: tide.Error
@@ -40,7 +43,7 @@ end
 
 ---A file of settings that was saved on Windows leaves a CR on each value.
 ---@type notify.Variables
-local function variable(name)
+function services.variable(name)
   local value = (os.getenv(name) or ""):gsub("[\r\n]+$", "")
   return value ~= "" and value or nil
 end
@@ -60,13 +63,13 @@ local Senders = {
 function services.open(needed, settings)
   local senders = setmetatable({}, Senders)
   for _, service in ipairs({ webhook, mail }) do
-    local missing = needed[service] and service.missing(variable, settings)
+    local missing = needed[service] and service.missing(services.variable, settings)
     if missing then
       local text = ("Sending to %s needs %s."):format(service.name, missing)
       if not settings.dry_run then error(text, 0) end
       console.say(text)
     elseif needed[service] then
-      senders[service] = service.open(variable, settings)
+      senders[service] = service.open(services.variable, settings)
     end
   end
   return senders

@@ -17,7 +17,7 @@ describe("the code of the guide to senders:", function()
   local function run_against(answer, ...)
     local taken = {}
     local server <close> = http.serve(function(request)
-      local text = request:json().text
+      local text = request:json().text or request:json().event
       local refusal = answer(text)
       if not refusal then table.insert(taken, text) end
       return refusal or "ok"
@@ -43,6 +43,13 @@ describe("the code of the guide to senders:", function()
     end, "many.lua", "lines.txt")
     assert.same({ "&lt;!channel&gt;", "busy" }, taken)
     assert.matches("^line 2: EHTTP[^\n]*400[^\n]*\n$", output)
+  end)
+
+  it("durable.lua sends only the new lines in a second run", function()
+    fs.write_file(folder .. "/events.txt", "a\na\n")
+    assert.same({ "", { "a", "a" } }, { run_against(function() end, "durable.lua", "events.txt") })
+    fs.append_file(folder .. "/events.txt", "b\n")
+    assert.same({ "", { "b" } }, { run_against(function() end, "durable.lua", "events.txt") })
   end)
 
   it("the sender passes its spec", function()
