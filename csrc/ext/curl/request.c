@@ -13,6 +13,12 @@ static const char *text_field(lua_State *L, int table, const char *name, size_t 
   return text;
 }
 
+static const char *required_field(lua_State *L, int table, const char *name) {
+  const char *text = text_field(L, table, name, NULL);
+  if (!text) core->error_raise(L, "EINVAL", "the request has no %s", name);
+  return text ? text : "";
+}
+
 static bool flag_field(lua_State *L, int table, const char *name) {
   lua_getfield(L, table, name);
   bool flag = lua_toboolean(L, -1);
@@ -41,8 +47,10 @@ static void set_headers(lua_State *L, Transfer *transfer, int request) {
     if (lua_rawgeti(L, -1, i) != LUA_TSTRING) continue;
     /* Built from the back, since appending walks the whole list. */
     struct curl_slist *first = curl_slist_append(NULL, lua_tostring(L, -1));
-    if (!first) core->error_raise_no_memory(L);
-    first->next = transfer->request_headers;
+    if (first)
+      first->next = transfer->request_headers;
+    else
+      core->error_raise_no_memory(L);
     transfer->request_headers = first;
   }
   lua_pop(L, 1);
@@ -123,10 +131,9 @@ static CURL *take_handle(lua_State *L, Transfer *transfer, bool is_secure) {
 }
 
 void transfer_configure(lua_State *L, Transfer *transfer, int request) {
-  const char *url = text_field(L, request, "target", NULL);
-  const char *method = text_field(L, request, "method", NULL);
+  const char *url = required_field(L, request, "target");
+  const char *method = required_field(L, request, "method");
   const char *proxy = text_field(L, request, "via", NULL);
-  if (!url || !method) core->error_raise(L, "EINVAL", "a request needs a target and a method");
   transfer->is_idempotent = flag_field(L, request, "idempotent");
   transfer->streams = flag_field(L, request, "output");
   lua_getfield(L, request, "max_body");

@@ -127,11 +127,13 @@ end
 ---@return tide.Response
 local function send_and_follow(request)
   local limit = request.redirects or DEFAULT_REDIRECTS
-  for followed = 0, math.huge do
+  local followed = 0
+  while true do
     local response = send(request)
     if limit == 0 or not (REDIRECTS[response.status] and response.headers.location) then return response end
     if followed >= limit then refuse_redirect("EREDIRECT", ("more than %d redirects"):format(limit), response) end
     follow(request, response)
+    followed = followed + 1
   end
 end
 

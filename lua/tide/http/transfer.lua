@@ -25,7 +25,7 @@ local function header_lines(headers, has_body)
   for name, value in pairs(headers) do
     if name ~= "content-length" then
       for _, member in ipairs(type(value) == "table" and value or { value }) do
-        lines[#lines + 1] = header_line(name, member)
+        lines[#lines + 1] = header_line(name, member --[[@as string]])
       end
     end
   end
