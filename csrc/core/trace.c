@@ -209,7 +209,8 @@ static int start(lua_State *L) {
   if (loop->trace) error_raise(L, "EBUSY", "the loop is being recorded already");
   loop_push_function(L, find_site, 0);
   lua_rawsetp(L, LUA_REGISTRYINDEX, &finder_key);
-  Trace *trace = loop->trace = trace_retain(loop_allocate(L, sizeof *trace));
+  Trace *trace = loop->trace = loop_allocate(L, sizeof *trace);
+  atomic_init(&trace->references, 1);
   pthread_mutex_init(&trace->lock, NULL);
   trace->slow = slow;
   trace->ring = loop_reallocate(L, NULL, capacity * sizeof(Event) + 1);

@@ -71,7 +71,7 @@ function options.parse(words)
   while words[index] and words[index]:find("^%-.") and words[index] ~= "--" do
     local name, value = split(words[index])
     if FLAGS[name] and not value then
-      line[FLAGS[name]] = true
+      rawset(line, FLAGS[name], true)
     elseif SETTERS[name] then
       if not value then index, value = index + 1, words[index + 1] end
       local expected = not value and "a value" or SETTERS[name](line, value)

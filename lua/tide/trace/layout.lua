@@ -32,9 +32,8 @@ function layout.duration(ms)
 end
 
 ---The same with no folders in its label.
----@generic T: tide.TraceEntry|tide.PoolJob
----@param item T
----@return T
+---@param item tide.TraceEntry|tide.PoolJob
+---@return any item
 local function shortened(item)
   return setmetatable({ label = item.label and item.label:match("[^/]+/*$") }, { __index = item })
 end
