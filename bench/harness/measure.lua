@@ -20,13 +20,14 @@ local function sample_inside(command, row)
   return { ms = tonumber(ms), peak_kb = tonumber(peak_kb) }
 end
 
--- The program is started `count` times, and prints "done" each time.
+-- The program is started `count` times, and prints "done", or the row's `output`, each time.
 local function sample_outside(command, row)
   local start = tide.now()
   local output, failure = run_limited(shell.command("sh", "-ec", (command .. "\n"):rep(row.count)))
   local ms = tide.now() - start
-  if output ~= ("done\n"):rep(row.count) then
-    return nil, failure or "expected 'done' from each start, but got: " .. output
+  local expected = row.output or "done\n"
+  if output ~= expected:rep(row.count) then
+    return nil, failure or ("expected %q from each start, but got: %s"):format(expected, output)
   end
   return { ms = ms }
 end
@@ -70,7 +71,8 @@ function measure.row(row, field, arguments, runs)
   for round = 1, runs do
     for turn = 1, #field do
       local contender = field[(round + turn) % #field + 1]
-      local sample, failure = (unit.take_sample or sample_inside)(contender.command .. " " .. task, row)
+      local command = row.commands and row.commands[contender.name] or contender.command .. " " .. task
+      local sample, failure = (unit.take_sample or sample_inside)(command, row)
       figures[contender.name] = figures[contender.name] or {}
       figures[contender.name][round] = sample and unit.figure(sample, row.count)
       failures[contender.name] = failures[contender.name] or failure
