@@ -84,9 +84,11 @@ local function bury(reason)
   error({ message = reason, retryable = false })
 end
 
----A cancelled worker hands back the job of a handler that ends like this.
+---A stopping worker hands back the job of a handler that ends in a cancellation.
 local function hand_back()
-  error({ code = "ECANCELED", message = "stopped" })
+  local task = tide.spawn(tide.sleep, math.huge)
+  task:cancel()
+  task:await()
 end
 
 ---@param job { id: string, attempt: integer, data: string }
