@@ -16,7 +16,9 @@ local url = {}
 ---@field origin string
 
 local DEFAULT_PORTS = { http = 80, https = 443 }
-local UNSAFE = '[%z\1-\32"<>\127-\255]'
+local SAFE_BYTES = "?-~#-;=!"
+-- Each request's URL is checked, and one anchored match is much quicker than a search.
+local ALL_SAFE, UNSAFE = "^[" .. SAFE_BYTES .. "]*$", "[^" .. SAFE_BYTES .. "]"
 
 ---@param text string
 ---@param problem string
@@ -28,7 +30,7 @@ end
 ---@param text string
 ---@return string
 function url.escape(text)
-  if not text:find(UNSAFE) then return text end
+  if text:find(ALL_SAFE) then return text end
   if text:find("[%z\r\n]") then refuse(text, "it contains a CR, an LF or a NUL") end
   local start = text:match("^[%w+.-]*:?//[^/?#]*") or ""
   return start .. query.escape(text:sub(#start + 1), UNSAFE)
