@@ -175,7 +175,8 @@ COLLECTORS ?= stress-incremental plain stress-generational
 sanitize: sanitize-memory sanitize-threads
 
 sanitize-memory sanitize-threads: export TIDE_SANITIZED = 1
-sanitize-memory: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1:verify_asan_link_order=0
+# Up to GCC 13, the leak check can misread the thread-local storage of a loaded library, and crash.
+sanitize-memory: export ASAN_OPTIONS = detect_leaks=1:allocator_may_return_null=1:verify_asan_link_order=0:intercept_tls_get_addr=0
 sanitize-memory: export UBSAN_OPTIONS = print_stacktrace=1
 sanitize-memory:
 	@$(MAKE) -s --output-sync $(SANITIZED) $(COLLECTORS:%=run-specs-%)
