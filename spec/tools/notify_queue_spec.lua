@@ -178,7 +178,8 @@ describe("notify.lua --queue", function()
       arg[0] = %q
       dofile(arg[0])
     ]]):format(tool.TOOL))
-    assert.same({ 0, { "a", "b" } }, { tool.run(lines_for { "a", "b" }, options).code, hook.taken })
+    local result = tool.run(lines_for { "a", "b" }, options)
+    assert.same({ 0, { "a", "b" } }, { result.code, hook.taken }, result.stderr)
   end)
 
   it("sends nothing if the queue is wrong, and does not show its password", function()
