@@ -12,7 +12,7 @@ local run_worker = require "tide.queue.worker"
 
 -- How long a call other than `process` keeps trying a store that is away, before it raises.
 local PATIENCE_MS = 5000
-local LONGEST_NAME = 1024
+local LONGEST_NAME, LARGEST_DATA = 1024, 64 << 20
 
 local name_rule = check.rule("string of 1 to 1,024 bytes with no NUL", function(value)
   return not text_rule(value) and #value > 0 and #value <= LONGEST_NAME
@@ -23,9 +23,12 @@ local function id_rule(value)
   return math.type(value) ~= "integer" and name_rule(value) or nil
 end
 
-local BACKOFF_RULES = { delay = backoff.rules.delay, factor = backoff.rules.factor, max_delay = backoff.rules.max_delay }
+local BACKOFF_RULES = {
+  delay = backoff.rules.delay, factor = backoff.rules.factor, max_delay = backoff.rules.max_delay,
+}
 local ADD_RULES = {
-  id = id_rule, keep = arguments.duration, delay = arguments.duration, attempts = backoff.rules.attempts, backoff = check.table,
+  id = id_rule, keep = arguments.duration, delay = arguments.duration, attempts = backoff.rules.attempts,
+  backoff = check.table,
 }
 local PROCESS_RULES = {
   concurrency = check.count(1),
@@ -34,6 +37,13 @@ local PROCESS_RULES = {
   grace = arguments.duration,
   until_empty = check.boolean,
 }
+
+---@class tide.ProcessOptions
+---@field concurrency number?
+---@field limiter tide.Limiter?
+---@field lease number?
+---@field grace number?
+---@field until_empty boolean?
 
 ---@class tide.Queue: tide.Emitter
 ---@field store tide.Store
@@ -46,7 +56,8 @@ local Queue = {}
 ---@param name string
 local function begin(queue, name)
   core.begin_wait()
-  if queue.is_closed then error(core.error("EBADF", ("attempt to call '%s' on a closed queue"):format(name), { retryable = false })) end
+  if not queue.is_closed then return end
+  error(core.error("EBADF", ("attempt to call '%s' on a closed queue"):format(name), { retryable = false }))
 end
 
 ---@param queue tide.Queue
@@ -66,6 +77,16 @@ local function notify_workers(queue)
   end
 end
 
+---@param data any
+---@return string
+local function encode(data)
+  local text = json.encode(data)
+  if #text > LARGEST_DATA then error(core.error("ETOOBIG", "a job's data is over 64 MiB", { retryable = false })) end
+  -- A NUL in a key can be written but not read, and that has to show here rather than in a worker.
+  if text:find("\\u0000", 1, true) then json.decode(text) end
+  return text
+end
+
 ---Waits until the job is stored.
 ---@param data any what JSON can hold
 ---@param options { id: string|integer?, keep: number?, delay: number?, attempts: number?, backoff: table? }?
@@ -76,20 +97,22 @@ function Queue:add(data, options)
   check.options("add", 2, options.backoff, BACKOFF_RULES)
   check.argument("add", 1, data, arguments.item)
   local id = options.id and tostring(options.id) or self.new_id()
-  local added = move(self, "add", id, json.encode(data), policy.encode(options), whole_ms(options.delay or 0))
+  local added = move(self, "add", id, encode(data), policy.encode(options), whole_ms(options.delay or 0))
   notify_workers(self)
   -- An id that was made here can be known only from a try whose answer was lost.
   return id, added or not options.id
 end
 
 ---Waits. Runs jobs until it is cancelled, the queue is closed or, with `until_empty`, none is left.
----@param options { concurrency: integer?, limiter: tide.Limiter?, lease: number?, grace: number?, until_empty: boolean? }?
+---@param options tide.ProcessOptions?
 ---@param handler fun(data: any, job: { id: string, attempt: integer, data: any })
+---@overload fun(self: tide.Queue, handler: function)
 function Queue:process(options, handler)
   options, handler = arguments.options_and_function("process", 1, PROCESS_RULES, options, handler)
   begin(self, "process")
-  run_worker(self, options, handler)
+  local ok, err = pcall(run_worker, self, options, handler)
   if self.is_closed and not next(self.workers) then self.store:close() end
+  if not ok then error(err, 0) end
 end
 
 ---Waits.
@@ -132,8 +155,7 @@ end
 function Queue:close()
   self.is_closed = true
   for worker in pairs(self.workers) do
-    worker.is_stopping = true
-    worker:notify()
+    worker:take_no_more()
   end
   if not next(self.workers) then self.store:close() end
 end
@@ -141,9 +163,8 @@ end
 ---Ids that rise keep the end of the store's index in its cache, however long the queue is.
 ---@return fun(): string
 local function id_maker()
-  local prefix, count = ("%011x%s"):format(math.floor(tide.time()), require("tide.crypto").random(8):gsub(".", function(byte)
-    return ("%02x"):format(byte:byte())
-  end)), 0
+  local prefix = ("%011x%016x"):format(math.floor(tide.time()), (("i8"):unpack(require("tide.crypto").random(8))))
+  local count = 0
   return function()
     count = count + 1
     return ("%s-%08x"):format(prefix, count)
@@ -165,7 +186,8 @@ function queue.open(target, name, options)
   core.begin_wait()
   local opened = tide.emitter(Queue) --[[@as tide.Queue]]
   opened.new_id, opened.workers = id_maker(), {}
-  opened.store = require(target:find("^%a[%w+.-]*://") and "tide.queue.redis" or "tide.queue.sqlite")(target, name, options.tls)
+  local open_store = require(target:find("^%a[%w+.-]*://") and "tide.queue.redis" or "tide.queue.sqlite")
+  opened.store = open_store(target, name, options.tls)
   return opened
 end
 

@@ -34,6 +34,7 @@ typedef struct Database {
   sqlite3 *connection;
   sqlite3_stmt *statements[STATEMENT_LIMIT];
   unsigned statements_made;
+  bool has_written;
 } Database;
 
 typedef struct Call {

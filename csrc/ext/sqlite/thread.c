@@ -1,6 +1,7 @@
 /* The connection's thread. Nothing here touches Lua. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "ext/sqlite/sqlite.h"
 
@@ -105,6 +106,7 @@ static int run_all(Database *database, Link *calls) {
   for (Link *link = calls->next; result == SQLITE_OK && link != calls; link = link->next)
     result = run_statement(database, call_at(link));
   if (result != SQLITE_OK || !is_change) return result;
+  database->has_written = true;
   return sqlite3_exec(database->connection, "COMMIT", NULL, NULL, NULL);
 }
 
@@ -117,7 +119,16 @@ static void note_failure(Database *database, Call *call, int result) {
            has_detail ? sqlite3_errmsg(connection) : sqlite3_errstr(result));
 }
 
+/* Closing moves the log into the file, which must stay as it is if it was only looked at. */
+static void spare_log(sqlite3 *connection) {
+  const char *path = sqlite3_db_filename(connection, "main");
+  struct stat log;
+  if (path && *path && stat(sqlite3_filename_wal(path), &log) == 0 && log.st_size > 0)
+    sqlite3_db_config(connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+}
+
 static void close_connection(Database *database) {
+  if (database->connection && !database->has_written) spare_log(database->connection);
   for (int i = 0; i < STATEMENT_LIMIT; i++) sqlite3_finalize(database->statements[i]);
   memset(database->statements, 0, sizeof database->statements);
   sqlite3_close(database->connection);

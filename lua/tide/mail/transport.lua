@@ -6,6 +6,7 @@ local arguments = require "tide.jobs.arguments"
 local Gate = require "tide.jobs.gate"
 local compose = require "tide.mail.message"
 local new_connection = require "tide.mail.smtp"
+local server_url = require "tide.net.server_url"
 local tls = require "tide.net.tls"
 local text_rule = require("tide.net.options").text
 
@@ -110,29 +111,18 @@ end
 
 Transport.__close = Transport.close
 
----@param text string?
----@return string?
-local function unescape(text)
-  return text and (text:gsub("%%(%x%x)", function(hex) return string.char(tonumber(hex, 16)) end))
-end
-
 ---A bad URL is not quoted, since it may hold a password.
 ---@param url string
 ---@return tide.SmtpSettings
-local function parse_url(url)
-  local scheme, rest = url:match("^(%a+)://(.-)/?$")
-  local default_port = scheme and DEFAULT_PORTS[scheme:lower()]
-  local login, place = (rest or ""):match("^(.*)@(.*)$")
-  place = place or rest or ""
-  local host, port = place:match("^%[([%x:.]+)%](.*)$")
-  if not host then host, port = place:match("^([%w._-]+)(.*)$") end
-  port = port == "" and default_port or port and math.tointeger(tonumber(port:match("^:(%d+)$") or ""))
-  if not (default_port and port and port <= 65535) then
+local function settings_of(url)
+  local server = server_url(url, DEFAULT_PORTS)
+  if not server or server.path ~= "" then
     check.fail("transport", 1, "smtp://host[:port] or smtps://host[:port] expected")
   end
+  ---@cast server -nil
   return {
-    host = host, port = port, starts_with_tls = scheme:lower() == "smtps",
-    user = unescape(login and login:match("^[^:]*")), password = unescape(login and login:match(":(.*)")),
+    host = server.host, port = server.port, starts_with_tls = server.scheme == "smtps",
+    user = server.user, password = server.password,
   }
 end
 
@@ -143,7 +133,7 @@ end
 return function(url, options)
   check.argument("transport", 1, url, text_rule)
   options = check.options("transport", 2, options, RULES)
-  local settings = parse_url(url)
+  local settings = settings_of(url)
   settings.user, settings.password = options.user or settings.user, options.password or settings.password
   settings.token, settings.tls = options.token, options.tls
   if (settings.user == nil) ~= (settings.password == nil and settings.token == nil) then

@@ -6,9 +6,14 @@ local backoff = require "tide.jobs.backoff"
 
 local policy = {}
 
+---@class tide.JobPolicy: tide.Backoff
+---@field keep number
+
 local HOUR = 3600 * 1000
 -- 20 attempts with these delays take some eight hours.
-local DEFAULTS = { attempts = 20, delay = 1000, factor = 2, max_delay = HOUR, max_retry_after = 24 * HOUR, keep = 24 * HOUR }
+local DEFAULTS = {
+  attempts = 20, delay = 1000, factor = 2, max_delay = HOUR, max_retry_after = 24 * HOUR, keep = 24 * HOUR,
+}
 -- JSON has no infinity.
 local LARGEST = 1e15
 local FIRST_PAUSE_MS, LONGEST_PAUSE_MS = 10, 1000
@@ -18,7 +23,8 @@ local FIRST_PAUSE_MS, LONGEST_PAUSE_MS = 10, 1000
 function policy.encode(options)
   local given = options.backoff or {}
   local fields = {
-    attempts = options.attempts, keep = options.keep, delay = given.delay, factor = given.factor, max_delay = given.max_delay,
+    attempts = options.attempts, keep = options.keep,
+    delay = given.delay, factor = given.factor, max_delay = given.max_delay,
   }
   if not next(fields) then return "" end
   for name, value in pairs(fields) do
@@ -28,11 +34,11 @@ function policy.encode(options)
 end
 
 ---@param text string
----@return tide.Backoff|{ keep: number }
+---@return tide.JobPolicy
 function policy.decode(text)
   if text == "" then return DEFAULTS end
   local fields = json.decode(text)
-  local decoded = backoff.policy(fields, DEFAULTS)
+  local decoded = backoff.policy(fields, DEFAULTS) --[[@as tide.JobPolicy]]
   decoded.keep = fields.keep or DEFAULTS.keep
   return decoded
 end

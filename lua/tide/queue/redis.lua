@@ -10,6 +10,7 @@ local KEY_NAMES = { "version", "data", "policies", "attempts", "tokens", "errors
 ---@class tide.RedisStore: tide.Store
 ---@field link tide.RedisLink
 ---@field keys string[]
+---@field ask fun(...): any
 ---@field digest string of the script
 local Store = { sleep = core.real_sleep }
 Store.__index = Store
@@ -38,6 +39,10 @@ end
 
 function Store:recover(lease, token)
   return store.jobs_of(self:move("recover", lease, token))
+end
+
+function Store:retake(lease, token)
+  return store.jobs_of(self:move("retake", lease, token))
 end
 
 function Store:renew(id, token, lease)
@@ -83,7 +88,7 @@ end
 ---@param ask function
 function Store:prepare(name, ask)
   self.digest = ask("SCRIPT", "LOAD", SCRIPT)
-  local version = self:move_by(ask, "open", store.VERSION)
+  local version = self:move_by(ask, "open")
   if not version then store.refuse(("the keys of '%s' on Redis hold something other than a queue"):format(name)) end
   store.check_version(math.tointeger(tonumber(version)) or version, ("the queue '%s' on Redis"):format(name))
 end
@@ -116,6 +121,8 @@ return function(url, name, tls)
   end
   local link = new_link(settings_of(url, tls), function(ask) self:prepare(name, ask) end)
   self.link, self.ask = link, function(...) return link:ask(...) end
-  link:ask("PING")
-  return self
+  local ok, err = pcall(self.ask, "PING")
+  if ok then return self end
+  link:close()
+  error(err, 0)
 end

@@ -29,6 +29,7 @@ local PASSING = {
 ---@field commands string[] not sent yet
 ---@field answers function[] one for each of those
 ---@field is_carrying boolean?
+---@field is_stale boolean?
 ---@field is_closed boolean?
 local Link = {}
 Link.__index = Link
@@ -39,7 +40,7 @@ local function unless_error(reply)
   if type(reply) ~= "table" or not reply.error then return reply end
   local text = reply.error
   local is_denied = text:find("^NOAUTH") or text:find("^WRONGPASS") or text:find("^NOPERM") or text:find("^ERR AUTH")
-  local may_pass = false
+  local may_pass = text:find("^ERR max number of clients") ~= nil
   for word in text:gmatch("%u+") do
     may_pass = may_pass or PASSING[word] == true
   end
@@ -143,5 +144,6 @@ end
 ---@param on_connect fun(ask: fun(...): any) prepares each new connection
 ---@return tide.RedisLink
 return function(settings, on_connect)
-  return setmetatable({ settings = settings, on_connect = on_connect, codec = hiredis().new(), commands = {}, answers = {} }, Link)
+  local link = { settings = settings, on_connect = on_connect, codec = hiredis().new(), commands = {}, answers = {} }
+  return setmetatable(link, Link)
 end

@@ -1,6 +1,9 @@
 ---What runs on the Redis server, in its Lua 5.1: every move of a job, atomic and by the server's clock. Times are in
 ---microseconds, so that jobs keep the order in which they were added. docs/queue.md has the format.
-return [[
+---
+---A server that is out of memory refuses a script only if its first write could use more. So the moves of a worker
+---begin with a removal, and a full server can still be drained.
+return ("local FORMAT = '%d'\n"):format(require("tide.queue.store").VERSION) .. [[
 local version, data, policies, attempts, tokens, errors, waiting, active, done, dead = unpack(KEYS)
 local call = redis.call
 local time = call("TIME")
@@ -15,8 +18,8 @@ end
 local function claim(from, count, lease, token)
   local rows = {}
   for index, id in ipairs(call("ZRANGEBYSCORE", from, "-inf", now, "LIMIT", 0, count)) do
+    call("ZREM", from, id)
     call("ZADD", active, later(lease), id)
-    if from ~= active then call("ZREM", from, id) end
     call("HSET", tokens, id, token)
     rows[index] = row(id, call("HINCRBY", attempts, id, 1))
   end
@@ -30,17 +33,15 @@ end
 
 local moves = {}
 
-function moves.open(own)
-  local found = call("GET", version)
-  if found then return found end
-  if call("EXISTS", unpack(KEYS)) > 0 then return false end
-  call("SET", version, own)
-  return own
+function moves.open()
+  if call("TYPE", version).ok == "string" then return call("GET", version) end
+  return call("EXISTS", unpack(KEYS)) == 0 and FORMAT
 end
 
 function moves.add(id, text, policy, delay)
   local known_until = call("ZSCORE", done, id)
   if known_until and tonumber(known_until) > now or call("HSETNX", data, id, text) == 0 then return 0 end
+  call("SETNX", version, FORMAT)
   if known_until then call("ZREM", done, id) end
   if policy ~= "" then call("HSET", policies, id, policy) end
   call("ZADD", waiting, later(delay), id)
@@ -53,11 +54,19 @@ function moves.recover(lease, token) return claim(active, 1, lease, token) end
 
 function moves.renew(id, token, lease)
   if call("HGET", tokens, id) ~= token then return 0 end
+  call("ZREM", active, id)
   call("ZADD", active, later(lease), id)
   return 1
 end
 
--- A removal comes first: a full server refuses a script only at its first write, and this one frees memory.
+function moves.retake(lease, token)
+  local rows = {}
+  for _, id in ipairs(call("ZRANGE", active, 0, -1)) do
+    if moves.renew(id, token, lease) == 1 then rows[#rows + 1] = row(id, call("HGET", attempts, id)) end
+  end
+  return rows
+end
+
 function moves.finish(id, token, outcome, ms, text)
   if call("HGET", tokens, id) ~= token then return 0 end
   call("HDEL", tokens, id)

@@ -1,6 +1,8 @@
 ---The store in an SQLite file. Its times are those of `tide.time`. docs/queue.md has the format.
 local tide = require "tide"
 local core = require "tide.core"
+local fs = require "tide.fs"
+local has_code = require "tide.internal.has_code"
 local store = require "tide.queue.store"
 
 local sqlite = require "tide.internal.part"("sqlite", "queues in a file", "libsqlite3-dev")
@@ -26,6 +28,10 @@ local CLAIM = [[
   UPDATE jobs SET state = 'active', due = ?2 + ?5, attempt = attempt + 1, token = ?6
   WHERE seq IN (SELECT seq FROM jobs WHERE queue = ?1 AND state = ?3 AND due <= ?2 ORDER BY due, seq LIMIT ?4)
   RETURNING id, attempt, data, policy, NULL, seq]]
+local RETAKE = [[
+  UPDATE jobs SET due = ?2 + ?3 WHERE queue = ?1 AND state = 'active' AND token = ?4
+  RETURNING id, attempt, data, policy]]
+local SYNC_FULLY = "PRAGMA synchronous = FULL"
 local HELD = " WHERE queue = ?1 AND id = ?3 AND token = ?4"
 local RENEW = "UPDATE jobs SET due = ?2 + ?5" .. HELD
 local FINISH = "UPDATE jobs SET token = NULL, due = ?2 + ?5, error = ?6, %s" .. HELD
@@ -47,13 +53,17 @@ local COUNTS = [[
          (SELECT count(*) FROM jobs WHERE queue = ?1 AND state = 'dead')]]
 local STATE = "SELECT state FROM jobs WHERE queue = ?1 AND id = ?3 AND (state != 'done' OR due > ?2)"
 local DEAD = [[
-  SELECT id, attempt, data, policy, error FROM jobs WHERE queue = ?1 AND state = 'dead' AND ?2 NOT NULL ORDER BY due, seq]]
+  SELECT id, attempt, data, policy, error FROM jobs
+  WHERE queue = ?1 AND state = 'dead' AND ?2 NOT NULL ORDER BY due, seq]]
 local REVIVE = [[
-  UPDATE jobs SET state = 'waiting', due = ?2, attempt = 0, error = NULL WHERE queue = ?1 AND id = ?3 AND state = 'dead']]
+  UPDATE jobs SET state = 'waiting', due = ?2, attempt = 0, error = NULL
+  WHERE queue = ?1 AND id = ?3 AND state = 'dead']]
 
 ---@class tide.SqliteStore: tide.Store
 ---@field database tide.Database
+---@field path string
 ---@field name string
+---@field is_closed boolean?
 local Store = { sleep = tide.sleep }
 Store.__index = Store
 
@@ -68,13 +78,21 @@ local function judged(ok, ...)
   error(err, 0)
 end
 
+---A loop that fails closes the connection. The queue is still open, so it gets another.
 ---@param kind "query"|"change"
 ---@param sql string
 ---@param ... any
 ---@return table[] rows
 ---@return integer changes
 function Store:run(kind, sql, ...)
-  return judged(pcall(self.database[kind], self.database, sql, self.name, math.floor(tide.time()), ...))
+  local database = self.database
+  local ok, rows, changes = pcall(database[kind], database, sql, self.name, math.floor(tide.time()), ...)
+  if ok or self.is_closed or not has_code(rows, "EBADF") then return judged(ok, rows, changes) end
+  if self.database == database then
+    self.database = sqlite().open(self.path)
+    judged(pcall(self.database.query, self.database, SYNC_FULLY))
+  end
+  return self:run(kind, sql, ...)
 end
 
 ---@param sql string
@@ -85,8 +103,14 @@ function Store:changes_a_job(sql, ...)
 end
 
 ---The time is rounded down, so a delay gets one more millisecond, lest it be short.
+---@param delay integer
+---@return integer
+local function padded(delay)
+  return delay > 0 and not core.clock.settings() and delay + 1 or delay
+end
+
 function Store:add(id, data, policy, delay)
-  return self:changes_a_job(ADD, id, data, policy, delay > 0 and not core.clock.settings() and delay + 1 or delay)
+  return self:changes_a_job(ADD, id, data, policy, padded(delay))
 end
 
 ---@param a table
@@ -106,12 +130,16 @@ function Store:recover(lease, token)
   return store.jobs_of((self:run("change", CLAIM, "active", 1, lease, token)))
 end
 
+function Store:retake(lease, token)
+  return store.jobs_of((self:run("change", RETAKE, lease, token)))
+end
+
 function Store:renew(id, token, lease)
   return self:changes_a_job(RENEW, id, token, lease)
 end
 
 function Store:finish(id, token, outcome, ms, text)
-  return self:changes_a_job(FINISHES[outcome], id, token, ms, text)
+  return self:changes_a_job(FINISHES[outcome], id, token, padded(ms), text)
 end
 
 function Store:peek()
@@ -144,6 +172,7 @@ function Store:revive(id)
 end
 
 function Store:close()
+  self.is_closed = true
   self.database:close()
 end
 
@@ -155,7 +184,11 @@ local function inspect(database, path)
   local id, version, tables = table.unpack(database:query([[
     SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
     FROM pragma_application_id, pragma_user_version]])[1])
-  if id == 0 and version == 0 and tables == 0 then return true end
+  if id == 0 and version == 0 and tables == 0 then
+    -- SQLite takes a file of one byte for an empty one.
+    if fs.stat(path).size == 1 then store.refuse(("file is not a database, '%s'"):format(path)) end
+    return true
+  end
   if id ~= APPLICATION_ID then store.refuse(("'%s' is a database, but not a queue"):format(path)) end
   store.check_version(version, "'" .. path .. "'")
   return false
@@ -177,7 +210,7 @@ end
 local function set_up(database, path)
   local is_new = inspect(database, path)
   switch_to_wal(database)
-  database:query("PRAGMA synchronous = FULL")
+  database:query(SYNC_FULLY)
   if is_new then database:script(SCHEMA) end
 end
 
@@ -187,9 +220,10 @@ end
 ---@return tide.Store
 return function(path, name)
   -- To SQLite some bare names mean a database in memory, or a URI.
-  local database = sqlite().open(path:find("^[:f]") and "./" .. path or path)
+  if path:find("^:") or path:find("^file:") then path = "./" .. path end
+  local database = sqlite().open(path)
   local ok, err = pcall(set_up, database, path)
   if not ok then database:close() end
   judged(ok, err)
-  return setmetatable({ database = database, name = name }, Store)
+  return setmetatable({ database = database, path = path, name = name }, Store)
 end

@@ -18,10 +18,11 @@ local core = require "tide.core"
 
 ---@class tide.Store
 ---@field add fun(self, id: string, data: string, policy: string, delay: integer): boolean
----@field take fun(self, count: integer, lease: integer, token: string): tide.StoredJob[] those that are due, oldest first
+---@field take fun(self, count: integer, lease: integer, token: string): tide.StoredJob[] the longest due
 ---@field recover fun(self, lease: integer, token: string): tide.StoredJob[] at most one, whose lease has ended
+---@field retake fun(self, lease: integer, token: string): tide.StoredJob[] those that have the token, with a new lease
 ---@field renew fun(self, id: string, token: string, lease: integer): boolean false if the token is no longer the job's
----@field finish fun(self, id: string, token: string, outcome: tide.Outcome, ms: integer, error: string?): boolean likewise
+---@field finish fun(self, id: string, token: string, outcome: tide.Outcome, ms: integer, error: string?): boolean
 ---@field peek fun(self): number?, number? ms until a job is due, and until a lease ends; nil where there is none
 ---@field prune fun(self, count: integer): integer
 ---@field counts fun(self): { waiting: integer, delayed: integer, active: integer, dead: integer }
@@ -51,7 +52,7 @@ end
 ---@param place string
 function store.check_version(version, place)
   if version == store.VERSION then return end
-  store.refuse(("%s has format %s, and this tide reads only format %d"):format(place, tostring(version), store.VERSION))
+  store.refuse(("%s has format %s, and this tide reads only format %d"):format(place, version, store.VERSION))
 end
 
 ---@param rows table[] each is an id, an attempt, the data, the policy and perhaps an error

@@ -2,6 +2,7 @@
 local tide = require "tide"
 local core = require "tide.core"
 local json = require "tide.json"
+local has_code = require "tide.internal.has_code"
 local backoff = require "tide.jobs.backoff"
 local follow = require "tide.jobs.follow"
 local policy = require "tide.queue.policy"
@@ -13,9 +14,12 @@ local LARGEST_TAKE, LARGEST_PRUNE = 500, 2000
 -- How long a cancelled worker goes on trying to reach its store. What it cannot hand back returns with its lease.
 local FAREWELL_MS = 2000
 local LONGEST_ERROR = 2000
+-- A worker can die between taking a job and starting it, so even a job with one attempt is recovered once.
+local FEWEST_TAKES = 2
 
 ---A job that this worker has taken.
 ---@class tide.Claim
+---@field worker tide.QueueWorker
 ---@field job tide.StoredJob
 ---@field token string
 ---@field task tide.Task? its handler's, once that has begun
@@ -30,30 +34,79 @@ local LONGEST_ERROR = 2000
 ---@field lease integer
 ---@field claims table<tide.Claim, boolean> until their outcome is stored
 ---@field free number how many more handlers may run
----@field is_recovering boolean? whether one of the claims was another worker's
+---@field suspect tide.Claim? the job of a dead worker that is being run
 ---@field recover_at number
+---@field prune_at number
 ---@field is_stopping boolean?
+---@field has_news boolean?
 ---@field wake function?
+---@field on_end function ends the caller's wait
+---@field failure { error: any }?
 local Worker = {}
 Worker.__index = Worker
 
 function Worker:notify()
   local wake = self.wake
-  self.wake = nil
+  self.wake, self.has_news = nil, true
   if wake then wake() end
 end
 
----Waits until something changes in this process, or for `ms`.
+---@param sleep fun(ms: number)
+---@param ms number
+function Worker:notify_after(sleep, ms)
+  sleep(ms)
+  self:notify()
+end
+
+---Waits until something has changed in this process since the last rest. Given `ms`, it also ends after that long by
+---the store's clock, and when it is time to look at what other processes have done, which no virtual clock governs.
 ---@param ms number?
 function Worker:rest(ms)
-  local change
-  change, self.wake = core.deferred()
-  local alarm = ms and tide.spawn(function()
-    self.store.sleep(ms)
-    self:notify()
-  end)
-  change:await()
-  if alarm then alarm:cancel() end
+  if not self.has_news then
+    local change
+    change, self.wake = core.deferred()
+    local poll = ms and tide.spawn(self.notify_after, self, core.real_sleep, POLL_MS)
+    local comes_first = ms and (ms < POLL_MS or ms < math.huge and core.clock.settings())
+    local alarm = comes_first and tide.spawn(self.notify_after, self, self.store.sleep, ms)
+    change:await()
+    if poll then poll:cancel() end
+    if alarm then alarm:cancel() end
+  end
+  self.has_news = false
+end
+
+---@param claim tide.Claim
+local function interrupt(claim)
+  if claim.admission then claim.admission:cancel() end
+  if claim.task then claim.task:cancel() end
+end
+
+---Jobs that have not begun are handed back.
+function Worker:take_no_more()
+  self.is_stopping = true
+  self:notify()
+  for claim in pairs(self.claims) do
+    if not claim.task then interrupt(claim) end
+  end
+end
+
+---An error of a listener, the limiter or the store stops the worker as a cancellation does, so that its other jobs
+---keep their grace and their attempts.
+---@param err any
+function Worker:give_up(err)
+  if self.failure then
+    return core.warn(core.error("EUNHANDLED", "a stopping worker failed again", { cause = err }))
+  end
+  self.failure = { error = err }
+  self:take_no_more()
+  self.on_end()
+end
+
+---@param fn function
+---@param ... any
+function Worker:guard(fn, ...)
+  local ok, err = tide.try(fn, self, ...)
+  if not ok then self:give_up(err) end
 end
 
 ---@param name string
@@ -82,7 +135,13 @@ function Worker:finish(claim, outcome, ms, err)
   self.claims[claim] = false
   self.free = self.free + 1
   self:notify()
-  if self:move("finish", claim.job.id, claim.token, outcome, whole_ms(ms), text) then return true end
+  local tries = 0
+  local is_stored = policy.persist(math.huge, function()
+    tries = tries + 1
+    return self.store:finish(claim.job.id, claim.token, outcome, whole_ms(ms), text)
+  end)
+  -- A try whose answer was lost has used up the token.
+  if is_stored or tries > 1 and not claim.is_lost then return true end
   core.warn(core.error("ELEASE", ("the job '%s' outlived its lease, and may run twice"):format(claim.job.id)))
   return false
 end
@@ -101,7 +160,7 @@ function Worker:admit(claim)
   if limiter and not self.is_stopping then
     claim.admission = tide.spawn(limiter.take, limiter)
     local ok, err = tide.try(claim.admission.await, claim.admission)
-    if not ok and not (self.is_stopping or claim.is_lost) then error(err, 0) end
+    if not ok and not (self.is_stopping or claim.is_lost) then self:give_up(err) end
   end
   return not (self.is_stopping or claim.is_lost)
 end
@@ -112,7 +171,7 @@ end
 ---@param err any
 function Worker:fail(claim, job, rules, err)
   core.note_caught(err, claim.task:traceback())
-  local delay, pause = backoff.after(rules, job.attempt, err)
+  local delay, pause = backoff.after(rules, claim.job.attempt, err)
   if pause and self.options.limiter then self.options.limiter:pause(pause) end
   if not self:finish(claim, delay and "retry" or "dead", delay or 0, err) then return end
   self.queue:emit("failed", job, err)
@@ -123,7 +182,7 @@ end
 function Worker:work_on(claim)
   local stored, rules = claim.job, policy.decode(claim.job.policy)
   local job = { id = stored.id, attempt = stored.attempt, data = json.decode(stored.data) }
-  if job.attempt > rules.attempts then
+  if job.attempt > math.max(rules.attempts, FEWEST_TAKES) then
     local err = core.error("ELEASE", "the worker of its last attempt died, or lost its lease")
     job.attempt = job.attempt - 1
     return self:finish(claim, "spent", 0, err) and self.queue:emit("dead", job, err)
@@ -132,7 +191,7 @@ function Worker:work_on(claim)
   claim.task = tide.spawn(tide.scope, run_handler, self.handler, job)
   local ok, result = tide.try(claim.task.await, claim.task)
   if ok then return self:finish(claim, "done", rules.keep) and self.queue:emit("completed", job, result) end
-  local was_cancelled = (self.is_stopping or claim.is_lost) and type(result) == "table" and result.code == "ECANCELED"
+  local was_cancelled = (self.is_stopping or claim.is_lost) and has_code(result, "ECANCELED")
   if was_cancelled then return self:finish(claim, "release", 0) end
   self:fail(claim, job, rules, result)
 end
@@ -141,29 +200,36 @@ local Claim = {
   __close = function(claim)
     local worker = claim.worker
     worker.claims[claim] = nil
-    if claim.is_recovered then worker.is_recovering, worker.recover_at = false, 0 end
+    if worker.suspect == claim then worker.suspect, worker.recover_at = nil, 0 end
     worker:notify()
   end,
 }
 
----@param jobs tide.StoredJob[]
----@param token string
----@param is_recovered boolean?
-function Worker:start(jobs, token, is_recovered)
-  for _, job in ipairs(jobs) do
-    local claim = setmetatable({ worker = self, job = job, token = token, is_recovered = is_recovered }, Claim)
-    self.claims[claim], self.free, self.is_recovering = true, self.free - 1, self.is_recovering or is_recovered
-    tide.spawn(function()
-      local _ <close> = claim
-      self:work_on(claim)
-    end)
-  end
+---@param claim tide.Claim
+function Worker:see_through(claim)
+  local _ <close> = claim
+  self:guard(self.work_on, claim)
 end
 
----@param claim tide.Claim
-local function interrupt(claim)
-  if claim.admission then claim.admission:cancel() end
-  if claim.task then claim.task:cancel() end
+---Takes up to `count` jobs that are due, or with no count one whose lease has ended, and starts them. A try whose
+---answer was lost may have taken some already, so those are asked for first.
+---@param count integer?
+---@return integer taken
+function Worker:claim(count)
+  local store, token, is_repeat = self.store, self.queue.new_id(), false
+  local jobs = policy.persist(math.huge, function()
+    local held = is_repeat and store:retake(self.lease, token)
+    if held and #held > 0 then return held end
+    is_repeat = true
+    return count and store:take(count, self.lease, token) or store:recover(self.lease, token)
+  end)
+  for _, job in ipairs(jobs) do
+    local claim = setmetatable({ worker = self, job = job, token = token }, Claim)
+    self.claims[claim], self.free = true, self.free - 1
+    if not count then self.suspect = claim end
+    tide.spawn(self.see_through, self, claim)
+  end
+  return #jobs
 end
 
 ---@param claim tide.Claim
@@ -173,14 +239,24 @@ function Worker:renew(claim)
   interrupt(claim)
 end
 
+function Worker:renew_all()
+  tide.scope(function()
+    for claim in pairs(self.claims) do
+      tide.spawn(self.renew, self, claim)
+    end
+  end)
+end
+
 function Worker:keep_leases()
   while true do
+    local suspect = self.suspect
     self.store.sleep(math.max(self.lease / 3, 1))
-    tide.scope(function()
-      for claim, is_running in pairs(self.claims) do
-        if is_running then tide.spawn(self.renew, self, claim) end
-      end
-    end)
+    -- One that has run this long without harm holds up the recovery of others no longer.
+    if suspect and suspect == self.suspect then
+      self.suspect = nil
+      self:notify()
+    end
+    self:renew_all()
   end
 end
 
@@ -191,18 +267,21 @@ function Worker:prune()
 end
 
 ---Jobs of dead workers are run one at a time, so that one which kills its worker takes no other to the grave with it.
+function Worker:recover()
+  if self.suspect or core.real_now() < self.recover_at then return end
+  self.recover_at = core.real_now() + RECOVERY_MS
+  local _, lease_ends_in = self:move("peek")
+  if not lease_ends_in or lease_ends_in > 0 then return end
+  -- The lease may be one of its own, after the loop was held up or the store was away.
+  self:renew_all()
+  if not self.is_stopping then self:claim() end
+end
+
 ---@return boolean has_more whether further jobs may be due
 function Worker:take()
-  local token = self.queue.new_id()
-  if not self.is_recovering and core.real_now() >= self.recover_at then
-    self.recover_at = core.real_now() + RECOVERY_MS
-    self:start(self:move("recover", self.lease, token), token, true)
-  end
-  local count = math.min(self.free, LARGEST_TAKE)
-  if count == 0 or self.is_stopping then return true end
-  local jobs = self:move("take", count, self.lease, token)
-  self:start(jobs, token)
-  return #jobs == count
+  self:recover()
+  local count = math.floor(math.min(self.free, LARGEST_TAKE))
+  return count == 0 or self.is_stopping or self:claim(count) == count
 end
 
 ---Waits, without writing to the store, until there is something to take.
@@ -211,12 +290,11 @@ function Worker:await_jobs()
   while not self.is_stopping do
     local due_in, lease_ends_in = self:move("peek")
     if not (due_in or lease_ends_in or next(self.claims)) and self.options.until_empty then return false end
-    local wait = math.min(due_in or math.huge, not self.is_recovering and lease_ends_in or math.huge)
+    local wait = math.min(due_in or math.huge, not self.suspect and lease_ends_in or math.huge)
     if lease_ends_in and lease_ends_in <= 0 then self.recover_at = 0 end
     if wait <= 0 then return true end
     self:prune()
-    local skips_polls = core.clock.settings() and self.store.sleep == tide.sleep and wait < math.huge
-    if not self.is_stopping then self:rest(skips_polls and wait or math.min(wait, POLL_MS)) end
+    self:rest(wait)
   end
   return false
 end
@@ -230,15 +308,15 @@ function Worker:dispatch()
       self:rest()
     end
   end
-  while next(self.claims) do
-    self:rest()
-  end
 end
 
 ---The body of the worker's scope.
 function Worker:run()
-  local keeper = tide.spawn(self.keep_leases, self)
-  self:dispatch()
+  local keeper = tide.spawn(self.guard, self, self.keep_leases)
+  self:guard(self.dispatch)
+  while next(self.claims) do
+    self:rest()
+  end
   keeper:cancel()
 end
 
@@ -254,11 +332,7 @@ end
 ---Takes no more, gives running jobs their grace, and hands the rest back. It runs shielded.
 ---@param task tide.Task that of `run`
 function Worker:stop(task)
-  self.is_stopping = true
-  self:notify()
-  for claim in pairs(self.claims) do
-    if not claim.task then interrupt(claim) end
-  end
+  self:take_no_more()
   local grace = self.options.grace
   if grace ~= 0 and ends_within(task, grace or DEFAULT_GRACE_MS, tide.timeout) then return end
   for claim in pairs(self.claims) do
@@ -277,14 +351,16 @@ return function(queue, options, handler)
     lease = whole_ms(options.lease or DEFAULT_LEASE_MS), free = options.concurrency or DEFAULT_CONCURRENCY,
     recover_at = 0, prune_at = 0,
   }, Worker)
+  local ending
+  ending, worker.on_end = core.deferred()
   queue.workers[worker] = true
   local task = tide.shield(tide.spawn, tide.scope, worker.run, worker)
-  local ok, err = pcall(task.await, task)
+  local ok, err = pcall(ending.await, tide.race({ task, ending }))
   if task:status() == "pending" then
     tide.shield(worker.stop, worker, task)
-    local stopped, stop_error = pcall(tide.shield, task.await, task)
-    if not stopped and not (type(stop_error) == "table" and stop_error.code == "ECANCELED") then err = stop_error end
+    pcall(tide.shield, task.await, task)
   end
   queue.workers[worker] = nil
+  if worker.failure then error(worker.failure.error, 0) end
   if not ok then error(err, 0) end
 end
