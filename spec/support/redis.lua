@@ -52,6 +52,8 @@ end
 function Server:launch()
   local launch = "echo $$; exec setpriv --pdeathsig KILL %s 2>&1 </dev/null"
   self.pipe = assert(io.popen(launch:format(command_of(self:argv()))))
+  -- Finalizers run newest first, and the pipe's own would wait for the server to end.
+  self.stopper = setmetatable({}, { __gc = function(stopper) if self.stopper == stopper then self:stop() end end })
   self.pid = self.pipe:read("l")
   local said = ""
   for line in self.pipe:lines() do
@@ -84,7 +86,6 @@ end
 function Server:__close()
   self:stop()
 end
-Server.__gc = Server.__close
 
 function redis.start(options)
   local server = setmetatable({ options = options or {}, dir = script.temp_dir() }, Server)
