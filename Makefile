@@ -183,6 +183,7 @@ sanitize-memory:
 
 # The specs in which threads share memory, or those of them that SPEC names.
 THREAD_SPECS := $(wildcard spec/io/workers*_spec.lua) \
+                $(patsubst %,spec/queue/%_spec.lua,jobs sqlite worker) \
                 $(patsubst %,spec/io/%_spec.lua,fifo file folders lookup names pool whole_file)
 CHOSEN_THREAD_SPECS = $(if $(SPEC),$(filter $(SPEC) $(addsuffix /%,$(SPEC:%/=%)),$(THREAD_SPECS)),$(THREAD_SPECS))
 

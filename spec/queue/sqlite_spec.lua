@@ -1,0 +1,139 @@
+local loop = require "spec.support.loop"
+local queues = require "spec.support.queues"
+local script = require "spec.support.script"
+local tide = require "tide"
+local clock = require "tide.clock"
+local fs = require "tide.fs"
+local open = require("tide.queue").open
+local sqlite = require "tide.ext.sqlite"
+
+require("tide.busted").timeout(60000)
+
+describe("a queue in a file", function()
+  local dir, path
+  before_each(function()
+    dir = script.temp_dir()
+    path = dir .. "/jobs.db"
+  end)
+
+  local function query(sql)
+    local database = sqlite.open(path)
+    local rows = database:query(sql)
+    database:close()
+    return rows[1] and rows[1][1]
+  end
+
+  local function assert_refused(text)
+    local bytes, names = fs.read_file(path), fs.readdir(dir)
+    local err = loop.failure(open, path, "mail")
+    loop.assert_code("EFORMAT", err)
+    loop.assert_mentions(text, err)
+    assert.same({ bytes, names }, { fs.read_file(path), fs.readdir(dir) })
+  end
+
+  it("opens a store of format 1", function()
+    fs.copy_file("spec/queue/format1.db", path)
+    local queue <close> = open(path, "mail")
+    queues.check_fixture(assert, queue)
+  end)
+
+  it("refuses a file that is no database, and leaves it as it was", function()
+    for _, text in ipairs({ "\n", "hi", ("ann@tide.test\n"):rep(500) }) do
+      fs.write_file(path, text)
+      assert_refused("not a database")
+    end
+  end)
+
+  it("refuses another program's database", function()
+    query("CREATE TABLE jobs (name)")
+    assert_refused("not a queue")
+  end)
+
+  it("refuses a newer format", function()
+    open(path, "mail"):close()
+    query("PRAGMA user_version = 2")
+    assert_refused("format 2")
+  end)
+
+  it("refuses a newer format whose writer was killed, without applying its log", function()
+    open(path, "mail"):close()
+    script.run('require "tide"; require("tide.ext.sqlite").open(...):query("PRAGMA user_version = 2"); os.exit(0)', {
+      args = { path }, env = { TSAN_OPTIONS = "report_thread_leaks=0" },
+    })
+    assert.is_true(fs.stat(path .. "-wal").size > 0)
+    assert_refused("format 2")
+  end)
+
+  it("names a path that cannot be opened", function()
+    loop.raises("ENOENT", open, dir .. "/missing/jobs.db", "mail")
+    loop.raises("EISDIR", open, dir, "mail")
+  end)
+
+  it("takes SQLite's special names for files", function()
+    script.run([[for _, name in ipairs(arg) do require("tide.queue").open(name, "mail"):close() end]], {
+      cwd = dir, args = { ":memory:", "file:a?mode=memory" },
+    })
+    assert.same({ ":memory:", "file:a?mode=memory" }, fs.readdir(dir))
+  end)
+
+  it("holds no row of a pruned job", function()
+    local queue <close> = open(path, "mail")
+    for n = 1, 10 do queue:add(n, { keep = 0 }) end
+    queues.drain(queue)
+    queue:add("last")
+    queues.drain(queue)
+    assert.equal(1, query("SELECT count(*) FROM jobs"))
+  end)
+
+  it("follows a virtual clock through the hours of the default backoff", function()
+    clock.virtual()
+    local queue <close> = open(path, "mail")
+    local began = tide.time()
+    queue:add(1, { delay = loop.HOUR })
+    queue:process({ until_empty = true }, function() error("down", 0) end)
+    assert.equal(20, queue:dead()[1].attempt)
+    assert.equal(9, (tide.time() - began) // loop.HOUR)
+  end)
+
+  it("waits for a locked file, and goes on when it is free", function()
+    local queue <close> = open(path, "mail")
+    queue:add("before")
+    local holder = sqlite.open(path)
+    holder:query("BEGIN IMMEDIATE")
+    assert.equal(1, queue:counts().waiting)
+    local adding, draining = tide.spawn(queue.add, queue, "during"), tide.spawn(queues.drain, queue)
+    tide.sleep(100)
+    assert.same({ "pending", "pending" }, { adding:status(), draining:status() })
+    holder:close()
+    assert.same({ "before", "during" }, draining:await())
+  end)
+
+  it("raises EBUSY from `add` when the lock lasts", function()
+    local queue <close> = open(path, "mail")
+    local holder = sqlite.open(path)
+    holder:query("BEGIN IMMEDIATE")
+    loop.raises("EBUSY", queue.add, queue, "refused")
+    holder:close()
+    queue:add("stored")
+    assert.same({ "stored" }, queues.drain(queue))
+  end)
+
+  -- Most containers forbid a mount namespace.
+  if os.execute("unshare -Urm true 2>/dev/null") then
+    it("raises ENOSPC on a full disk, and runs every stored job once there is room", function()
+      local mount = 'mkdir d && mount -t tmpfs -o size=1m none d && cd d && exec "$@"'
+      local result = script.run([[
+        local tide, fs = require "tide", require "tide.fs"
+        local queue <close> = require("tide.queue").open("jobs.db", "mail")
+        tide.events:on("warning", function(warning) print("warning", warning.code) end)
+        for n = 1, 3 do queue:add(n) end
+        pcall(fs.append_file, "ballast", ("x"):rep(1 << 20))
+        local worker = tide.spawn(queue.process, queue, { until_empty = true }, function(n) print(n) end)
+        print(select(2, pcall(queue.add, queue, 4)).code)
+        fs.rm("ballast")
+        worker:await()
+      ]], { cwd = dir, under = "unshare -Urm sh -c " .. script.quote(mount) .. " sh" })
+      assert.same({ stdout = "warning\tENOSPC\nENOSPC\n1\n2\n3\n", stderr = "", code = 0 }, result)
+    end)
+  end
+end)
