@@ -10,7 +10,7 @@ return {
     { name = "node", runtime = "node", program = "peers.cjs" },
   },
   set_up = function(fixture)
-    local port = dnsmasq.free_port()
+    local port = require("spec.support.ports").free()
     fixture:serve(dnsmasq.argv(port), ("grep -q 'started, version' %s/server-1.log"):format(fixture.folder))
     return { "127.0.0.1:" .. port }
   end,

@@ -1,4 +1,5 @@
 -- A real DNS server on loopback. It knows the records below and has no upstream, so it refuses other domains.
+local ports = require "spec.support.ports"
 local script = require "spec.support.script"
 
 local dnsmasq = {}
@@ -58,15 +59,6 @@ function dnsmasq.argv(port)
   }
 end
 
----A port that was free just now.
-function dnsmasq.free_port()
-  local result = script.run([[
-    local udp <close> = require("tide.net").udp { port = 0 }
-    print(select(2, udp:address()))
-  ]])
-  return assert(tonumber(result.stdout), result.stderr)
-end
-
 local Server = {}
 
 function Server:__close()
@@ -100,7 +92,7 @@ function dnsmasq.address()
   local registry, problem = debug.getregistry(), nil
   for _ = 1, 5 do -- the port may be in use for TCP
     if registry["spec.dnsmasq"] then break end
-    registry["spec.dnsmasq"], problem = dnsmasq.start(dnsmasq.free_port())
+    registry["spec.dnsmasq"], problem = dnsmasq.start(ports.free())
   end
   return assert(registry["spec.dnsmasq"], problem).address
 end

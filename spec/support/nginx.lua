@@ -9,6 +9,7 @@
 --   h2_url        the same with HTTP/2
 --   mutual_url    as https_url, but it demands certificates.client
 local certificates = require "spec.support.certificates"
+local ports = require "spec.support.ports"
 local script = require "spec.support.script"
 
 local nginx = {}
@@ -37,17 +38,6 @@ local LISTENERS = {
   { field = "mutual_url", scheme = "https", directives = " ssl; ssl_verify_client on;" },
 }
 
--- Ports that were free just now.
-local function free_ports()
-  local result = script.run([[
-    local servers = {}
-    for i = 1, 4 do servers[i] = require("tide.net").listen(print) end
-    for _, server in ipairs(servers) do print((select(2, server:address()))) server:close() end
-  ]])
-  assert(result.code == 0, result.stderr)
-  return result.stdout:gmatch("%d+")
-end
-
 local function tls_directives()
   return ("ssl_protocols TLSv1.2 TLSv1.3; ssl_certificate %s; ssl_certificate_key %s; ssl_client_certificate %s;")
     :format(certificates.good.cert, certificates.good.key, certificates.ca)
@@ -63,7 +53,7 @@ end
 Server.__gc = Server.__close
 
 local function configure(server, options)
-  local next_port, blocks = free_ports(), { options.tls and tls_directives() or "" }
+  local next_port, blocks = table.concat({ ports.free(4) }, " "):gmatch("%d+"), { options.tls and tls_directives() or "" }
   for i = 1, options.tls and #LISTENERS or 1 do
     local listener, address = LISTENERS[i], "127.0.0.1:" .. next_port()
     server[listener.field] = listener.scheme .. "://" .. address

@@ -6,8 +6,8 @@
 --   server:restart()          stops it if it runs, and starts it again on the same port and data
 --   server:cli(...)           the output of redis-cli for a command
 --   redis.shared()            one server for all specs, which none may stop
+local ports = require "spec.support.ports"
 local script = require "spec.support.script"
-local free_port = require("spec.support.dnsmasq").free_port
 
 local redis = {}
 
@@ -92,7 +92,7 @@ function redis.start(options)
   server.program = link_program(server.dir)
   local is_up, said
   for _ = 1, 5 do -- the port may be taken
-    server.port = free_port()
+    server.port = ports.free()
     is_up, said = server:launch()
     if is_up then break end
   end
