@@ -53,7 +53,8 @@ end
 Server.__gc = Server.__close
 
 local function configure(server, options)
-  local next_port, blocks = table.concat({ ports.free(4) }, " "):gmatch("%d+"), { options.tls and tls_directives() or "" }
+  local next_port = table.concat({ ports.free(4) }, " "):gmatch("%d+")
+  local blocks = { options.tls and tls_directives() or "" }
   for i = 1, options.tls and #LISTENERS or 1 do
     local listener, address = LISTENERS[i], "127.0.0.1:" .. next_port()
     server[listener.field] = listener.scheme .. "://" .. address
