@@ -171,8 +171,8 @@ static int tide_warn(lua_State *L) {
   return 0;
 }
 
-/* note_caught(err[, traceback]), for an error of a server's handler: lets a test see it, and returns
- * its traceback. */
+/* note_caught(err[, traceback]), for an error of a server's handler: lets a test see it, and
+ * returns its traceback. */
 static int note_caught(lua_State *L) {
   Loop *loop = loop_of(L);
   lua_settop(L, lua_isnoneornil(L, 2) ? 1 : 2);
