@@ -30,13 +30,14 @@ end
 
 local function issue(set, name, path)
   local recipe, pair = RECIPES[name], { cert = path .. ".pem", key = path .. ".key" }
-  local cert, key = script.quote(pair.cert), script.quote(pair.key)
+  local cert, key, request = script.quote(pair.cert), script.quote(pair.key), script.quote(path .. ".csr")
   local issuer = recipe.issuer and set[recipe.issuer]
   local signer = issuer and ("-CA %s -CAkey %s"):format(script.quote(issuer.cert), script.quote(issuer.key))
+  -- The request goes through a file: at the end of a pipe, a self-signing x509 could read the key before it is written.
   run(table.concat({
-    "openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes",
+    "openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -out " .. request,
     ("-subj '/CN=tide %s' -keyout %s -addext %s"):format(name, key, table.concat(recipe, " -addext ")),
-    ("| openssl x509 -req -copy_extensions copy -days %d -out %s"):format(recipe.days or 2, cert),
+    ("&& openssl x509 -req -in %s -copy_extensions copy -days %d -out %s"):format(request, recipe.days or 2, cert),
     signer or "-key " .. key,
     recipe.has_chain and ("&& cat %s >> %s"):format(script.quote(issuer.cert), cert) or "",
   }, " "))
