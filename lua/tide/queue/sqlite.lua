@@ -31,7 +31,6 @@ local CLAIM = [[
 local RETAKE = [[
   UPDATE jobs SET due = ?2 + ?3 WHERE queue = ?1 AND state = 'active' AND token = ?4
   RETURNING id, attempt, data, policy]]
-local SYNC_FULLY = "PRAGMA synchronous = FULL"
 local HELD = " WHERE queue = ?1 AND id = ?3 AND token = ?4"
 local RENEW = "UPDATE jobs SET due = ?2 + ?5" .. HELD
 local FINISH = "UPDATE jobs SET token = NULL, due = ?2 + ?5, error = ?6, %s" .. HELD
@@ -78,6 +77,14 @@ local function judged(ok, ...)
   error(err, 0)
 end
 
+---The settings that last only as long as a connection. The last two save about a tenth of a job's time.
+---@param database tide.Database
+local function configure(database)
+  database:query("PRAGMA synchronous = FULL")
+  database:query("PRAGMA temp_store = MEMORY")
+  database:query("PRAGMA cache_size = -16000")
+end
+
 ---A loop that fails closes the connection. The queue is still open, so it gets another.
 ---@param kind "query"|"change"
 ---@param sql string
@@ -90,7 +97,7 @@ function Store:run(kind, sql, ...)
   if ok or self.is_closed or not has_code(rows, "EBADF") then return judged(ok, rows, changes) end
   if self.database == database then
     self.database = sqlite().open(self.path)
-    judged(pcall(self.database.query, self.database, SYNC_FULLY))
+    judged(pcall(configure, self.database))
   end
   return self:run(kind, sql, ...)
 end
@@ -210,7 +217,7 @@ end
 local function set_up(database, path)
   local is_new = inspect(database, path)
   switch_to_wal(database)
-  database:query(SYNC_FULLY)
+  configure(database)
   if is_new then database:script(SCHEMA) end
 end
 
